@@ -1,0 +1,131 @@
+"""A run of rows in memory, as every pass sees it."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from daskcluster.blocks.assign import Assigner, bytes_per_row
+from daskcluster.blocks.packing import Frame, Packed, pack
+
+Result = TypeVar("Result")
+
+
+def working_type(dtype: np.dtype) -> np.dtype:
+    """Return the narrowest of float32 and float64 that holds every value of `dtype`."""
+    fits_float32 = dtype.itemsize <= (4 if dtype.kind == "f" else 2)
+    return np.dtype(np.float32 if fits_float32 else np.float64)
+
+
+def as_working_rows(rows: np.ndarray) -> np.ndarray:
+    """Return contiguous floats in native byte order, with NaN for masked values."""
+    if isinstance(rows, np.ma.MaskedArray):
+        rows = rows.astype(working_type(rows.dtype)).filled(np.nan)
+    return np.ascontiguousarray(rows, working_type(rows.dtype))
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two results of the same structure: numbers, arrays, and lists or tuples of them."""
+    if not isinstance(left, list | tuple):
+        return left + right
+    parts = [add(*pair) for pair in zip(left, right, strict=True)]
+    return getattr(type(left), "_make", type(left))(parts)
+
+
+class Rows(Protocol):
+    """Rows that can be passed over: one block, or the engine's many."""
+
+    def reduce(
+        self,
+        name: str,
+        function: Callable[..., Result],
+        *args: Any,
+        combine: Callable[[Result, Result], Result] = add,
+    ) -> Result:
+        """Combine `function(block, *args)` over the blocks. `name` says what the pass is for."""
+        ...
+
+
+class Block:
+    """Consecutive rows of the input, less any left out.
+
+    rows : (n_rows, n_features) float32 or float64
+    weights : (n_rows,) float64, or None for ones
+    start : the number of the first row in the whole input
+    kept : (n_rows + those left out,) bool, or None if none is
+    cache_bytes : memory that it may use to remember bounds from pass to pass
+    """
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        weights: np.ndarray | None = None,
+        start: int = 0,
+        kept: np.ndarray | None = None,
+        cache_bytes: float = np.inf,
+    ) -> None:
+        self.rows, self.weights, self.start, self.kept = rows, weights, start, kept
+        self.cache_bytes = cache_bytes
+        self._packed: tuple[Frame, Packed] | None = None
+        self.forget_runs()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The caches stay behind when a block is spilled or sent to another worker.
+        return Block, (self.rows, self.weights, self.start, self.kept, self.cache_bytes)
+
+    def __sizeof__(self) -> int:
+        return self.rows.nbytes
+
+    def reduce(
+        self, name: str, function: Callable[..., Result], *args: Any, combine: Any = add
+    ) -> Result:
+        return function(self, *args)
+
+    def row_numbers(self, picks: np.ndarray) -> np.ndarray:
+        """Return where the picked rows stand in the whole input."""
+        return self.start + (picks if self.kept is None else np.flatnonzero(self.kept)[picks])
+
+    def full_weights(self) -> np.ndarray:
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
+
+    def restore(self, values: np.ndarray, missing: float) -> np.ndarray:
+        """Spread one value per row over the input's rows, with `missing` for those left out."""
+        if self.kept is None:
+            return values
+        restored = np.full((len(self.kept), *values.shape[1:]), missing, values.dtype)
+        restored[self.kept] = values
+        return restored
+
+    def forget_runs(self) -> None:
+        self._assigners: dict[Hashable, Assigner] = {}
+        self._cache_left = self.cache_bytes
+
+    @contextmanager
+    def assigned(
+        self, centers: np.ndarray, frame: Frame, run: Hashable = None
+    ) -> Iterator[Assigner]:
+        """Lend an assigner set to these centres, remembered under `run` if memory allows."""
+        # Taken out while in use, so that a duplicate task or an interrupt cannot spoil it.
+        assigner = self._assigners.pop(run, None)
+        remember = assigner is not None
+        if assigner is None:
+            needed = len(self.rows) * bytes_per_row(*centers.shape) + 3 * centers.nbytes
+            remember = run is not None and needed <= self._cache_left
+            self._cache_left -= needed * remember
+            assigner = Assigner(self._pack(frame), self.weights, centers, reused=remember)
+        yield assigner.assign(centers)
+        if remember:
+            self._assigners[run] = assigner
+
+    def nearest(
+        self, centers: np.ndarray, frame: Frame, run: Hashable = None
+    ) -> np.ndarray:
+        with self.assigned(centers, frame, run) as assigner:
+            return assigner.labels()
+
+    def _pack(self, frame: Frame) -> Packed:
+        held = self._packed
+        if held is None or (held[0] is not frame and not held[0].equals(frame)):
+            held = self._packed = frame, pack(self.rows, frame)
+        return held[1]

@@ -1,0 +1,106 @@
+"""Per-cluster sums of a block's rows, in float64, changed only for the rows that move."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.blocks.jit import frozen, helper, kernel
+from daskcluster.blocks.packing import Frame, Packed
+from daskcluster.blocks.vectors import (
+    LANES,
+    aligned_zeros,
+    broadcast,
+    list_bits,
+    load,
+    load_ragged,
+    prefetch,
+    store,
+)
+
+_NO_WEIGHTS = frozen(np.empty(0))
+_WEIGHT, _COUNT, _DEPARTED = range(3)
+
+
+class Totals(NamedTuple):
+    """What each cluster holds. Totals of different blocks add, field by field."""
+
+    offsets: np.ndarray  # (k, n_features): the weighted sum of its rows, less the frame's origin
+    weights: np.ndarray  # (k,)
+
+    def means(self, frame: Frame, default: np.ndarray) -> np.ndarray:
+        """Return each cluster's mean, or its row of `default` if it is empty."""
+        filled = self.weights[:, None] > 0
+        means = self.offsets / np.where(filled, self.weights[:, None], 1.0) + frame.origin
+        return np.where(filled, means, default)
+
+
+def kernel_weights(weights: np.ndarray | None) -> np.ndarray:
+    """Return weights as the kernels take them: an empty array stands for all ones."""
+    return _NO_WEIGHTS if weights is None else frozen(weights)
+
+
+@helper
+def _add_row(
+    packed: Packed, row: int, weight: float, offsets: np.ndarray, tallies: np.ndarray, label: int
+) -> None:
+    """Add a row to a cluster, or take it out if the weight is negative."""
+    for column in range(0, packed.rows.shape[1], LANES):
+        offset = load_ragged(packed.rows, row, column) - load(packed.origin, 0, column)
+        store(offsets, label, column, load(offsets, label, column) + offset * broadcast(weight))
+    tallies[label, _WEIGHT] += weight
+    tallies[label, _COUNT] += (weight > 0) - (weight < 0)
+
+
+@kernel
+def _move_rows(
+    packed: Packed,
+    weights: np.ndarray,
+    occupants: np.ndarray,
+    slots: np.ndarray,
+    counted: np.ndarray,
+    offsets: np.ndarray,
+    tallies: np.ndarray,
+    movers: np.ndarray,
+) -> None:
+    """Move each row from the cluster in its `counted` slot, if any, to the one in `slots`."""
+    for start in range(0, len(slots), len(movers)):
+        n_movers = 0
+        for first in range(start, min(start + len(movers), len(slots)), 64):
+            now, before, bits = slots[first : first + 64], counted[first : first + 64], 0
+            for i in range(len(now)):
+                bits |= np.int64(now[i] != before[i]) << i
+            n_movers = list_bits(bits, first, movers, n_movers)
+        for mover in range(n_movers):
+            for column in range(0, min(packed.rows.shape[1], 64), LANES):
+                prefetch(packed.rows, movers[min(mover + 12, n_movers - 1)], column)
+            row = np.uintp(movers[mover])
+            old, new, weight = counted[row], slots[row], weights[row] if len(weights) else 1.0
+            _add_row(packed, row, weight, offsets, tallies, occupants[np.uint32(new)])
+            if old >= 0:
+                _add_row(packed, row, -weight, offsets, tallies, occupants[old])
+                tallies[occupants[old], _DEPARTED] += weight * (1 + packed.lengths[row])
+            counted[row] = new
+
+
+class RunningTotals:
+    """The totals of one block under labels that change a little at a time."""
+
+    def __init__(self, packed: Packed, weights: np.ndarray | None, n_clusters: int) -> None:
+        self._packed, self._weights = packed, kernel_weights(weights)
+        self._counted = np.full(len(packed.rows), -1, np.int32)
+        self._offsets = aligned_zeros((n_clusters, packed.origin.shape[1]), np.float64)
+        self._tallies = np.zeros((n_clusters, 3))
+
+    def update(self, slots: np.ndarray, occupants: np.ndarray) -> Totals:
+        """Return the totals with row i in cluster `occupants[slots[i]]`."""
+        offsets, tallies, movers = self._offsets, self._tallies, np.empty(2048, np.intp)
+        state = self._counted, offsets, tallies
+        _move_rows(self._packed, self._weights, occupants, slots, *state, movers)
+        if not tallies[:, _COUNT].all():
+            emptied = tallies[:, _COUNT] == 0
+            offsets[emptied] = tallies[emptied] = 0
+        # A far or heavy row that has left a cluster leaves its rounding error behind.
+        if (tallies[:, _DEPARTED] > 1e4 * tallies[:, _WEIGHT]).any():
+            self._counted[:], offsets[:], tallies[:] = -1, 0, 0
+            return self.update(slots, occupants)
+        return Totals(offsets[:, : self._packed.rows.shape[1]].copy(), tallies[:, _WEIGHT].copy())

@@ -1,0 +1,1 @@
+"""Map-reduce over row blocks, on whichever Dask scheduler is active."""

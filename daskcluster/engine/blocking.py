@@ -1,0 +1,92 @@
+"""Cut an array of any chunking into row blocks of a size worth a task."""
+
+from typing import Any
+
+import numpy as np
+from dask.task_spec import List, Task, TaskRef
+
+from daskcluster.blocks.block import Block, as_working_rows, working_type
+from daskcluster.engine.scheduler import Graph, literal, unique_name
+
+BLOCK_BYTES = 2**25
+_SMALLEST_SPLIT = 2**19  # a second thread does not repay its start on fewer bytes
+_SMALLEST_CHUNK = 2**22  # smaller chunks are joined
+_LARGEST_CHUNK = 2**28
+
+
+def row_bytes(data: Any) -> int:
+    return data.shape[1] * working_type(data.dtype).itemsize
+
+
+def even_sizes(data: Any, n_threads: int) -> tuple[int, ...]:
+    """Return equal block lengths, in a number that the threads can share evenly."""
+    n_rows = data.shape[0]
+    n_bytes = n_rows * row_bytes(data)
+    n_blocks = n_threads * -(-n_bytes // (n_threads * BLOCK_BYTES))
+    n_blocks = max(1, min(n_blocks, n_bytes // _SMALLEST_SPLIT, n_rows))
+    return tuple(np.diff(np.arange(n_blocks + 1) * n_rows // n_blocks).tolist())
+
+
+def in_row_chunks(data: Any, n_threads: int) -> Any:
+    """Join a Dask array's column chunks, and split row chunks only if too few or too large."""
+    sizes, even = data.chunks[0], even_sizes(data, n_threads)
+    if len(sizes) < min(n_threads, len(even)) or max(sizes) * row_bytes(data) > _LARGEST_CHUNK:
+        pieces = [np.diff([*range(0, size, max(even)), size]).tolist() for size in sizes]
+        sizes = tuple(piece for chunk in pieces for piece in chunk or [0])
+    return data.rechunk((sizes, (data.shape[1],)))
+
+
+def _load_block(
+    parts: list[np.ndarray],
+    weight_parts: list[np.ndarray],
+    start: int,
+    omit_missing: bool,
+    cache_share: float,
+) -> Block:
+    rows = _joined([as_working_rows(part) for part in parts])
+    weights = kept = None
+    if weight_parts:
+        weights = _joined([as_working_rows(part) for part in weight_parts]).astype(np.float64)
+    if omit_missing and (missing := np.isnan(rows).any(axis=1)).any():
+        kept = ~missing
+        rows, weights = rows[kept], None if weights is None else weights[kept]
+    return Block(rows, weights, start, kept, cache_share * rows.nbytes)
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _chunk_nodes(array: Any, sizes: tuple[int, ...], graph: Graph) -> list[Any]:
+    """Return a task argument for each run of rows, adding to `graph` what computes it."""
+    if isinstance(array, np.ndarray):
+        return [literal(part) for part in np.split(array, np.cumsum(sizes)[:-1])]
+    from dask.core import flatten
+
+    array = array.rechunk({0: sizes})
+    keys = list(flatten(array.__dask_keys__()))
+    graph.update(array.__dask_optimize__(array.__dask_graph__(), keys))
+    return [TaskRef(key) for key in keys]
+
+
+def block_loaders(
+    data: Any, weights: Any, n_threads: int, omit_missing: bool, cache_share: float
+) -> tuple[Graph, list[Task]]:
+    """Return a graph of the input's chunks, and a task for each `Block` to be made of them."""
+    even = even_sizes(data, n_threads)
+    if not isinstance(data, np.ndarray):
+        data = in_row_chunks(data, n_threads)
+    sizes = even if isinstance(data, np.ndarray) else data.chunks[0]
+    graph: Graph = {}
+    parts = _chunk_nodes(data, sizes, graph)
+    weight_parts = [] if weights is None else _chunk_nodes(weights, sizes, graph)
+
+    enough = min(_SMALLEST_CHUNK // row_bytes(data), min(even))
+    starts, name, loaders, first = np.cumsum([0, *sizes]), unique_name("load-rows"), [], 0
+    for stop in range(1, len(sizes) + 1):
+        if starts[stop] - starts[first] >= max(enough, 1) or stop == len(sizes):
+            chunks = List(*parts[first:stop]), List(*weight_parts[first:stop])
+            settings = int(starts[first]), omit_missing, cache_share
+            loaders.append(Task((name, len(loaders)), _load_block, *chunks, *settings))
+            first = stop
+    return graph, loaders

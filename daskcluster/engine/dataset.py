@@ -1,0 +1,95 @@
+"""Passes over all rows: in worker memory when they fit, streamed from the source when not."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dask.task_spec import DataNode, List, Task, TaskRef
+
+from daskcluster.blocks.block import Block, Result, add
+from daskcluster.engine.blocking import block_loaders, row_bytes
+from daskcluster.engine.scheduler import Graph, active_scheduler, literal, unique_name
+
+# Shares of the workers' memory. Held rows come with a narrow copy of half their size or more,
+# and a worker starts to spill at 70%.
+_ROWS_SHARE = 0.22
+_CACHE_SHARE = 0.12
+_FAN_IN = 8
+
+
+def _fold(blocks: list[Block], function: Callable[..., Any], args: Any, combine: Any) -> Any:
+    return functools.reduce(combine, (function(block, *args) for block in blocks))
+
+
+def _per_row(block: Block, function: Callable[..., np.ndarray], missing: float, args: Any) -> Any:
+    return [(block.start, block.restore(function(block, *args), missing))]
+
+
+class Dataset:
+    """The rows of a NumPy or Dask array, as `Block`s.
+
+    weights : one for each row, as a NumPy or Dask array, or None
+    omit_missing : whether blocks leave out the rows that hold NaN
+    passes : False if it will be read just once, which makes holding it pointless
+    """
+
+    def __init__(
+        self, data: Any, weights: Any = None, omit_missing: bool = False, passes: bool = True
+    ) -> None:
+        self._scheduler = scheduler = active_scheduler()
+        n_bytes = max(data.shape[0] * row_bytes(data), 1)
+        self.held = passes and n_bytes <= _ROWS_SHARE * scheduler.memory
+        cache_share = _CACHE_SHARE * scheduler.memory / n_bytes if self.held else 0.0
+        self._sources, loaders = block_loaders(
+            data, weights, scheduler.n_threads, omit_missing, cache_share
+        )
+        self._set_blocks("load-rows", loaders)
+
+    def _set_blocks(self, name: str, loaders: list[Task]) -> None:
+        # A group is one task's blocks: references to held ones, or a task that loads one.
+        self._groups: list[list[Any]] = [[loader] for loader in loaders]
+        if self.held:
+            graph = self._sources | {loader.key: loader for loader in loaders}
+            self._sources = self._scheduler.hold(name, graph, [loader.key for loader in loaders])
+            groups = self._scheduler.share_out(self._sources)
+            self._groups = [[TaskRef(key) for key in group] for group in groups]
+
+    def transform(self, name: str, function: Callable[..., Block], *args: Any) -> None:
+        """Replace each block by `function(block, *args)` for all later passes."""
+        prefix, blocks = unique_name(name), [block for group in self._groups for block in group]
+        arguments = [literal(arg) for arg in args]
+        tasks = [Task((prefix, i), function, block, *arguments) for i, block in enumerate(blocks)]
+        self._set_blocks(name, tasks)
+
+    def reduce(
+        self,
+        name: str,
+        function: Callable[..., Result],
+        *args: Any,
+        combine: Callable[[Result, Result], Result] = add,
+    ) -> Result:
+        """Combine `function(block, *args)` over the blocks, in one round and a fixed order."""
+        graph: Graph = dict(self._sources)
+        prefix, shared = unique_name(name), literal(args)
+        if len(self._groups) > _FAN_IN:  # with many tasks, the arguments travel once
+            key = unique_name("arguments")
+            graph[key], shared = DataNode(key, args), TaskRef(key)
+        leaves = keys = [(prefix, i) for i in range(len(self._groups))]
+        for key, group in zip(leaves, self._groups, strict=True):
+            graph[key] = Task(key, _fold, List(*group), function, shared, combine)
+
+        while len(keys) > _FAN_IN:
+            prefix, branches = unique_name(f"combine-{name}"), keys
+            keys = [(prefix, i) for i in range(-(-len(branches) // _FAN_IN))]
+            for i, key in enumerate(keys):
+                parts = List(*map(TaskRef, branches[i * _FAN_IN : (i + 1) * _FAN_IN]))
+                graph[key] = Task(key, functools.reduce, combine, parts)
+        return functools.reduce(combine, self._scheduler.run(name, graph, keys, steps=leaves))
+
+    def collect(
+        self, name: str, function: Callable[..., np.ndarray], *args: Any, missing: float
+    ) -> np.ndarray:
+        """Return `function(block, *args)` for all rows, with `missing` for those left out."""
+        parts = self.reduce(name, _per_row, function, missing, args, combine=list.__add__)
+        return np.concatenate([values for _, values in sorted(parts, key=lambda part: part[0])])

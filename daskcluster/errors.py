@@ -1,0 +1,24 @@
+"""The error raised for a user's mistake, and checks of plain settings."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """The data or a setting cannot be used. The message gives the cause and the remedy."""
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise InputError(f"{name} is {value!r}; choose from {', '.join(map(repr, choices))}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}; give a whole number of at least {least}.")
+
+
+def check_amount(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < 1e300:
+        raise InputError(f"{name} is {value!r}; give a finite number of at least 0.")

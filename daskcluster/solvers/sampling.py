@@ -1,0 +1,106 @@
+"""A weighted sample that stands for all rows, small far groups included.
+
+Half of a row's chance comes from its weight, and half from its squared distance to a few rough
+centres. Samples of every size are nested, so one pass draws them all, and none depends on which
+other sizes were asked for.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.blocks.block import Block, Rows
+from daskcluster.blocks.distances import assigned_squares
+from daskcluster.blocks.draws import Purpose, generator, row_uniforms, stream
+from daskcluster.blocks.packing import Frame
+from daskcluster.solvers.seeding import kmeans_plus_plus
+
+_ROUGH_CENTERS = 32
+_LEAST_SUPPORT = 4
+
+
+class _Drawn(NamedTuple):
+    rows: np.ndarray
+    weights: np.ndarray
+    chances: np.ndarray  # these sum to about 1 over all rows
+    thresholds: np.ndarray  # a row is in every sample larger than its threshold
+    numbers: np.ndarray
+
+
+class Sample(NamedTuple):
+    n_rows: int  # in the data that it stands for
+    drawn: _Drawn
+
+    def take(self, size: int) -> Block:
+        """Return about `size` rows, weighted to stand for all; or all, if there are no more."""
+        rows, weights, chances, thresholds, _ = self.drawn
+        if size < self.n_rows:
+            picks = thresholds < size
+            rows, weights = rows[picks], weights[picks] / np.minimum(1, size * chances[picks])
+            return Block(rows, weights)
+        return _merge_duplicates(rows, weights)
+
+
+def _merge_duplicates(rows: np.ndarray, weights: np.ndarray) -> Block:
+    """Sort and merge rows, so that neither their order nor repeats for weights change a fit."""
+    as_text = (rows.astype(np.float64) + 0.0).view(f"V{8 * rows.shape[1]}").ravel()  # -0 is 0
+    _, firsts, inverse = np.unique(as_text, return_index=True, return_inverse=True)
+    return Block(rows[firsts], np.bincount(inverse, weights))
+
+
+def _draw(
+    block: Block,
+    frame: Frame,
+    rough: np.ndarray | None,
+    rates: tuple[float, float],
+    size: float,
+    key: int,
+) -> list[_Drawn]:
+    weights = block.full_weights()
+    chances = weights * rates[0]
+    if rough is not None:
+        squares = assigned_squares(block.rows, block.nearest(rough, frame), rough)
+        with np.errstate(over="ignore"):
+            chances += weights * squares * rates[1]
+    with np.errstate(divide="ignore"):
+        thresholds = row_uniforms(block, key) / chances
+    picks = np.flatnonzero(thresholds < size)
+    columns = block.rows, weights, chances, thresholds
+    return [_Drawn(*(column[picks] for column in columns), block.row_numbers(picks))]  # type: ignore[call-arg]
+
+
+def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarray, float]:
+    """Return a few centres for the pilot rows, and the mean squared distance to them."""
+    block = Block(pilot)
+    centers = kmeans_plus_plus(block, _ROUGH_CENTERS, generator(seed, Purpose.ROUGH_CENTERS))
+    # A centre on a stray row would make that row's small group look near, and so hide it.
+    support = np.bincount(block.nearest(centers, frame), minlength=len(centers))
+    centers = centers[support >= min(_LEAST_SUPPORT, support.max())]
+    squares = assigned_squares(pilot, block.nearest(centers, frame), centers)
+    # Strays are left out of the mean too, or one far group would take every other's chance.
+    typical = np.sort(squares)[: max(1, len(squares) - _LEAST_SUPPORT)].mean()
+    return centers, max(float(typical), 1e-12 / frame.scale**2)
+
+
+def draw_sample(
+    rows: Rows,
+    frame: Frame,
+    pilot: np.ndarray,
+    n_rows: int,
+    weight: float,
+    sizes: list[int],
+    seed: int,
+) -> Sample:
+    """Draw, in one pass, the rows that `Sample.take` needs for each of these sizes.
+
+    pilot : rows drawn by weight; n_rows, weight : the totals of all rows
+    """
+    rough, rates = None, (1 / weight, 0.0)
+    if min(sizes) < n_rows:
+        rough, mean_square = _rough_centers(pilot, frame, seed)
+        rates = 0.5 / weight, 0.5 / weight / mean_square
+    size = max(sizes) if max(sizes) < n_rows else np.inf
+    key = stream(seed, Purpose.SAMPLE)
+    parts = rows.reduce("draw-sample", _draw, frame, rough, rates, size, key, combine=list.__add__)
+    parts.sort(key=lambda part: part.numbers[0] if len(part.numbers) else 0)
+    return Sample(n_rows, _Drawn(*map(np.concatenate, zip(*parts, strict=True))))

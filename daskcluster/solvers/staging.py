@@ -1,0 +1,57 @@
+"""Do most of a run's iterations on samples, so that all rows need only a few passes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.blocks.block import Block
+from daskcluster.blocks.packing import Frame
+from daskcluster.solvers.breathing import breathe
+from daskcluster.solvers.lloyd import Stop, converge, measure
+from daskcluster.solvers.sampling import Sample
+from daskcluster.solvers.seeding import kmeans_plus_plus
+
+_SAMPLE_VALUES = 2**24
+
+
+class Stages(NamedTuple):
+    """Rows for each stage. They depend on the data's shape alone, never on the machine."""
+
+    seed: int
+    search: int
+    refine: int
+
+    @classmethod
+    def plan(cls, n_clusters: int, n_rows: int, n_features: int) -> "Stages":
+        most = max(_SAMPLE_VALUES // n_features, 16 * n_clusters, 4096)
+        search = min(max(8192, 128 * n_clusters), most)
+        if n_rows <= 2 * search:
+            search = n_rows
+        refine = min(max(2**16, 4096 * n_clusters), n_rows // 4, most)
+        seed = min(max(4096, 32 * n_clusters), search)
+        if n_rows <= 2 * seed:
+            seed = n_rows
+        return cls(seed, search, refine if refine >= 2 * search else search)
+
+
+def solve_on_samples(
+    sample: Sample, frame: Frame, stages: Stages, n_clusters: int, stop: Stop, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """Seed, escape local optima, and refine; return the centres and an estimate of their SSE."""
+    block: Block = sample.take(stages.seed)
+    centers = kmeans_plus_plus(block, n_clusters, rng)
+    if stages.search != stages.seed:
+        block = sample.take(stages.search)
+    run = converge(block, frame, centers, stop._replace(max_iter=1))
+    (best,) = measure(block, frame, [run])
+    run = converge(block, frame, run.centers, stop._replace(gain=1e-4 * best.inertia))
+    (best,) = measure(block, frame, [run])
+    if run.converged and n_clusters > 1:  # short of a local optimum there is none to escape
+        best = breathe(block, frame, best, stop.max_iter, rng)
+
+    if stages.refine != stages.search:
+        block = sample.take(stages.refine)
+    if stages.refine < sample.n_rows:
+        stop = stop._replace(gain=1e-5 * best.inertia)
+    run = converge(block, frame, best.centers, stop)
+    return run.centers, measure(block, frame, [run])[0].inertia
