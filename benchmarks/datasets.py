@@ -3,10 +3,10 @@
 import numpy as np
 
 
-def overlapping_groups(n_rows, n_features, n_groups, seed=0, dtype=np.float32):
+def overlapping_groups(n_rows, n_features, n_groups, seed=0, part=0, dtype=np.float32):
     """Unit Gaussians whose centres lie about 4 apart, so that every group meets others."""
-    rng = np.random.default_rng(seed)
-    centers = rng.normal(size=(n_groups, n_features)) * 3 / np.sqrt(n_features)
+    centers = np.random.default_rng(seed).normal(0, 3 / n_features**0.5, (n_groups, n_features))
+    rng = np.random.default_rng([seed, part + 1])
     rows = rng.standard_normal((n_rows, n_features), dtype=dtype)
     rows += centers.astype(dtype)[rng.integers(n_groups, size=n_rows)]
     return rows

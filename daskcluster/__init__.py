@@ -1,0 +1,46 @@
+"""Fast, exact clustering for data that outgrows one machine."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from daskcluster._version import __version__
+
+if TYPE_CHECKING:
+    from daskcluster.choice import Choice
+    from daskcluster.errors import InputError
+    from daskcluster.io.readers import open_samples
+    from daskcluster.io.samples import Samples
+    from daskcluster.kmeans import KMeans
+    from daskcluster.loading import load
+    from daskcluster.selection import select_k
+
+# Each name is imported when first used, so that `--help` does not wait for numba.
+_HOMES = {
+    "Choice": "choice",
+    "InputError": "errors",
+    "KMeans": "kmeans",
+    "Samples": "io.samples",
+    "load": "loading",
+    "open_samples": "io.readers",
+    "select_k": "selection",
+}
+__all__ = [
+    "Choice",
+    "InputError",
+    "KMeans",
+    "Samples",
+    "__version__",
+    "load",
+    "open_samples",
+    "select_k",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daskcluster' has no attribute {name!r}")
+    return getattr(import_module(f"daskcluster.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

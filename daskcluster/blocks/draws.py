@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block
-from daskcluster.blocks.jit import kernel
+from daskcluster.blocks.jit import helper, kernel
 
 
 class Purpose(IntEnum):
@@ -31,13 +31,19 @@ def stream(seed: int, purpose: Purpose, *key: int) -> int:
     return int(generator(seed, purpose, *key).integers(2**63))
 
 
+@helper
+def scramble(key: int, counter: int) -> np.uint64:
+    """Return output number `counter` of the SplitMix64 generator that starts from `key`."""
+    bits = np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
 @kernel
 def _fill_uniforms(key: int, start: int, out: np.ndarray) -> None:
-    for row in range(len(out)):  # SplitMix64, whose state is a counter
-        bits = np.uint64(key) + np.uint64(start + row) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        out[row] = (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+    for row in range(len(out)):
+        out[row] = (np.int64(scramble(key, start + row) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 def row_uniforms(block: Block, key: int) -> np.ndarray:

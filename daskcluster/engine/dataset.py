@@ -8,7 +8,7 @@ import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.blocks.block import Block, Result, add
-from daskcluster.engine.blocking import block_loaders, row_bytes
+from daskcluster.engine.blocking import block_loaders, in_row_chunks, row_bytes
 from daskcluster.engine.scheduler import Graph, active_scheduler, literal, unique_name
 
 # Shares of the workers' memory. Held rows come with a narrow copy of half their size or more,
@@ -93,3 +93,31 @@ class Dataset:
         """Return `function(block, *args)` for all rows, with `missing` for those left out."""
         parts = self.reduce(name, _per_row, function, missing, args, combine=list.__add__)
         return np.concatenate([values for _, values in sorted(parts, key=lambda part: part[0])])
+
+
+def map_rows(
+    name: str, function: Callable[[np.ndarray, int], np.ndarray], data: Any, dtype: Any, width: int
+) -> Any:
+    """Apply `function(rows, number of the first)` to each block; lazily, if `data` is lazy.
+
+    It returns one value for each row, or `width` values if that is not 0.
+    """
+    if isinstance(data, np.ndarray):
+        dataset = Dataset(data, passes=False)
+        return dataset.collect(name, _call_on_rows, function, missing=0)
+
+    import dask.array as da
+    from dask.highlevelgraph import HighLevelGraph
+
+    data, prefix = in_row_chunks(data, active_scheduler().n_threads), unique_name(name)
+    chunks = (data.chunks[0], (width,)) if width else (data.chunks[0],)
+    layer = {}
+    for i, start in enumerate(np.cumsum([0, *chunks[0][:-1]]).tolist()):
+        key = (prefix, i, 0)[: len(chunks) + 1]
+        layer[key] = Task(key, function, TaskRef((data.name, i, 0)), start)
+    graph = HighLevelGraph.from_collections(prefix, layer, dependencies=[data])
+    return da.Array(graph, prefix, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def _call_on_rows(block: Block, function: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
+    return function(block.rows, block.start)

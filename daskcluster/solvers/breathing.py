@@ -9,7 +9,7 @@ import numpy as np
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.distances import all_distances, assigned_squares
 from daskcluster.blocks.packing import Frame
-from daskcluster.solvers.lloyd import Partition, Stop, converge, measure
+from daskcluster.solvers.lloyd import Partition, descend
 
 _MOST_CYCLES = 24
 _LEAST_GAIN = 1e-4  # as a share of the SSE, for a cycle to count as progress
@@ -59,18 +59,13 @@ def breathe(
     block: Block, frame: Frame, start: Partition, max_iter: int, rng: np.random.Generator
 ) -> Partition:
     """Return a partition of the block with as many centres as `start` and no more SSE."""
-
-    def settle(centers: np.ndarray, tolerance: float) -> Partition:
-        run = converge(block, frame, centers, Stop(max_iter, gain=tolerance * best.inertia))
-        return measure(block, frame, [run])[0]
-
     best, n_clusters = start, len(start.centers)
     depth = min(n_clusters, max(5, n_clusters // 12))
     for _ in range(_MOST_CYCLES):
         if depth == 0 or best.inertia == 0:
             break
-        grown = settle(_breathe_in(block, frame, best, depth, rng), 1e-3)
-        shrunk = settle(_breathe_out(grown, n_clusters), 1e-4)
+        grown, _ = descend(block, frame, _breathe_in(block, frame, best, depth, rng), max_iter, 1e-3)
+        shrunk, _ = descend(block, frame, _breathe_out(grown, n_clusters), max_iter, 1e-4)
         if shrunk.inertia < best.inertia * (1 - _LEAST_GAIN):
             best = shrunk
         else:

@@ -53,7 +53,8 @@ class Run:
         shifts = np.einsum("ij,ij->i", steps, steps)
         small = shifts.sum() <= self.stop.shift or shifts @ weights <= self.stop.gain
         reseeded = shifts[weights == 0].any()
-        self.centers, self.n_iter, self.converged = centers, self.n_iter + 1, small and not reseeded
+        self.centers, self.n_iter = centers, self.n_iter + 1
+        self.converged = bool(small and not reseeded)
 
 
 _Starts = Sequence[tuple[Hashable, np.ndarray]]
@@ -137,10 +138,20 @@ def measure(
     ]
 
 
-def converge(block: Block, frame: Frame, centers: np.ndarray, stop: Stop) -> Run:
-    """Iterate one start on one block until it stops."""
+def descend(
+    block: Block, frame: Frame, centers: np.ndarray, max_iter: int, tol: float
+) -> tuple[Partition, bool]:
+    """Iterate on one block until a step takes at most `tol` of the SSE off it.
+
+    Returns the final partition, and whether it converged within `max_iter` steps.
+    """
     block.forget_runs()
-    run = Run(centers, stop)
+    run = Run(centers, Stop(max_iter))
     while not run.finished:
-        step(block, frame, [run])
-    return run
+        (partition,) = measure(block, frame, [run])
+        run.stop = Stop(max_iter, gain=tol * partition.inertia)
+        # Early steps can take off most of the SSE, so it is measured again at longer intervals.
+        for _ in range(2 + 4 * run.n_iter):
+            if not run.finished:
+                step(block, frame, [run])
+    return measure(block, frame, [run])[0], run.converged

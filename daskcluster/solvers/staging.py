@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.block import Block
 from daskcluster.blocks.packing import Frame
 from daskcluster.solvers.breathing import breathe
-from daskcluster.solvers.lloyd import Stop, converge, measure
+from daskcluster.solvers.lloyd import descend
 from daskcluster.solvers.sampling import Sample
 from daskcluster.solvers.seeding import kmeans_plus_plus
 
@@ -35,23 +34,25 @@ class Stages(NamedTuple):
 
 
 def solve_on_samples(
-    sample: Sample, frame: Frame, stages: Stages, n_clusters: int, stop: Stop, rng: np.random.Generator
+    sample: Sample,
+    frame: Frame,
+    stages: Stages,
+    n_clusters: int,
+    max_iter: int,
+    tol: float,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, float]:
     """Seed, escape local optima, and refine; return the centres and an estimate of their SSE."""
-    block: Block = sample.take(stages.seed)
+    block = sample.take(stages.seed)
     centers = kmeans_plus_plus(block, n_clusters, rng)
     if stages.search != stages.seed:
         block = sample.take(stages.search)
-    run = converge(block, frame, centers, stop._replace(max_iter=1))
-    (best,) = measure(block, frame, [run])
-    run = converge(block, frame, run.centers, stop._replace(gain=1e-4 * best.inertia))
-    (best,) = measure(block, frame, [run])
-    if run.converged and n_clusters > 1:  # short of a local optimum there is none to escape
-        best = breathe(block, frame, best, stop.max_iter, rng)
-
+    best, converged = descend(block, frame, centers, max_iter, tol)
+    if converged and n_clusters > 1:  # short of a local optimum there is none to escape
+        best = breathe(block, frame, best, max_iter, rng)
     if stages.refine != stages.search:
         block = sample.take(stages.refine)
-    if stages.refine < sample.n_rows:
-        stop = stop._replace(gain=1e-5 * best.inertia)
-    run = converge(block, frame, best.centers, stop)
-    return run.centers, measure(block, frame, [run])[0].inertia
+    # Steps are cheap here, so go well past the tolerance that the passes over all rows will have.
+    tightening = 0.1 if stages.refine < sample.n_rows else 0.001
+    best, _ = descend(block, frame, best.centers, max_iter, tol * tightening)
+    return best.centers, best.inertia

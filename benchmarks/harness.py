@@ -1,0 +1,67 @@
+"""Time contenders on the same data and cores, taking turns, and report ratios of medians."""
+
+import argparse
+import os
+import platform
+import statistics
+import time
+
+import numpy as np
+from threadpoolctl import threadpool_info
+
+US = "daskcluster"
+
+
+def race(contenders, repeats=3):
+    """Return each contender's median seconds and last result."""
+    seconds, results = {name: [] for name in contenders}, {}
+    for _ in range(repeats):
+        for name, contender in contenders.items():
+            time.sleep(0.3)  # lets the last one's OpenMP threads stop spinning
+            start = time.perf_counter()
+            results[name] = contender()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times) for name, times in seconds.items()}, results
+
+
+def report(title, seconds, remark=""):
+    """Print one line, and return how many times faster we are than the fastest peer."""
+    ratio = min(time for name, time in seconds.items() if not name.startswith(US)) / seconds[US]
+    times = ", ".join(f"{name} {time:.3f} s" for name, time in seconds.items())
+    print(f"{title}: {ratio:.1f}x ({times}){remark and '; '}{remark}", flush=True)
+    return ratio
+
+
+def sse(rows, centers):
+    """Recompute the objective in float64, trusting nobody's own figure."""
+    from sklearn.metrics import pairwise_distances_argmin_min
+
+    centers = np.asarray(centers, np.float64)
+    parts = (rows[i : i + 2**17].astype(np.float64) for i in range(0, len(rows), 2**17))
+    return sum((pairwise_distances_argmin_min(part, centers)[1] ** 2).sum() for part in parts)
+
+
+def warm_up():
+    """Compile, or load from the cache, outside the timings."""
+    import daskcluster as dc
+
+    start = time.perf_counter()
+    for n_features in (3, 16):
+        rows = np.random.default_rng(0).random((40_000, n_features), dtype=np.float32)
+        dc.select_k(rows, [2, 3], n_init=1).model.predict(rows)
+    return time.perf_counter() - start
+
+
+def main(*benchmarks):
+    """Run the benchmarks named on the command line, or all of them."""
+    by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(by_name))
+    names = parser.parse_args().names or by_name
+    if slowed := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
+        parser.error(f"unset {' and '.join(sorted(slowed))}, which can slow the peers")
+    kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
+    print(f"{platform.machine()}, {os.cpu_count()} cores, BLAS kernel {', '.join(kernels)}")
+    print(f"Compiling or loading the kernels: {warm_up():.1f} s")
+    for name in names:
+        by_name[name]()

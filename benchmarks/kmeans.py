@@ -1,0 +1,88 @@
+"""K-means and select_k on one machine's threads."""
+
+import statistics
+from functools import partial
+
+import faiss
+import numpy as np
+import sklearn.cluster
+import sklearnex.cluster
+import superkmeans
+from datasets import overlapping_groups, picture_patches
+from harness import US, main, race, report, sse
+
+import daskcluster as dc
+
+ITERATIONS = 30
+SHAPES = [(2_000_000, 3, 16), (1_000_000, 16, 64), (400_000, 64, 256), (100_000, 128, 1024)]
+SHAPES += [(50_000, 768, 256)]
+
+
+def by_estimator(estimator, rows, start, **settings):
+    model = estimator(len(start), init=start, n_init=1, max_iter=ITERATIONS, tol=0, **settings)
+    return model.fit(rows).cluster_centers_
+
+
+def by_faiss(rows, start):
+    model = faiss.Kmeans(*start.shape[::-1], niter=ITERATIONS, max_points_per_centroid=len(rows))
+    model.train(rows, init_centroids=start)
+    return model.centroids
+
+
+def by_superkmeans(rows, start):
+    """It takes no starting centres, and its pruning is approximate."""
+    every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(rows)}
+    settings = {"hierarchical": False, "iters": ITERATIONS, "early_termination": False}
+    return superkmeans.SuperKMeans(*start.shape, **every_row, **settings).train(rows)
+
+
+def race_lloyd(title, rows, n_clusters):
+    contenders = {
+        US: partial(by_estimator, dc.KMeans),
+        "scikit-learn": partial(by_estimator, sklearn.cluster.KMeans),
+        "Elkan": partial(by_estimator, sklearn.cluster.KMeans, algorithm="elkan"),
+        "intelex": partial(by_estimator, sklearnex.cluster.KMeans),
+        "faiss": by_faiss,
+        "SuperKMeans": by_superkmeans,
+    }
+    start = rows[:n_clusters].copy()
+    seconds, centers = race({name: partial(fit, rows, start) for name, fit in contenders.items()})
+    excess = sse(rows, centers[US]) / sse(rows, centers["scikit-learn"]) - 1
+    return report(title, seconds, f"SSE {excess:+.4%} against scikit-learn")
+
+
+def lloyd():
+    ratios = [race_lloyd(f"{n:,} x {d}, k={k}", overlapping_groups(n, d, k), k) for n, d, k in SHAPES]
+    ratios.append(race_lloyd("150,000 x 192 patches, k=512", picture_patches(150_000), 512))
+    print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}x")
+
+
+def default_fit():
+    rows = overlapping_groups(4_000_000, 32, 64)
+    for seed in range(3):
+        estimators = {US: dc.KMeans, "scikit-learn": sklearn.cluster.KMeans}
+        fits = {name: partial(kind(64, random_state=seed).fit, rows) for name, kind in estimators.items()}
+        seconds, models = race(fits, repeats=1)
+        ours, theirs = (sse(rows, model.cluster_centers_) for model in models.values())
+        remark = f"SSE {ours / theirs - 1:+.3%}; iterations {[m.n_iter_ for m in models.values()]}"
+        report(f"Default fit, 4M x 32, k=64, seed {seed}", seconds, remark)
+
+
+def select_k():
+    rows, ks = overlapping_groups(1_000_000, 16, 12), range(2, 31)
+
+    def loop():
+        return {k: sklearn.cluster.KMeans(k, n_init=3, random_state=0).fit(rows) for k in ks}
+
+    sweep = partial(dc.select_k, rows, ks, n_init=3, random_state=0)
+    seconds, results = race({US: sweep, "scikit-learn": loop}, repeats=1)
+    ours, theirs = results[US].models, results["scikit-learn"]
+    excess = np.array(
+        [sse(rows, ours[k].cluster_centers_) / sse(rows, theirs[k].cluster_centers_) - 1 for k in ks]
+    )
+    remark = f"SSE from {excess.min():+.3%} to {excess.max():+.3%}"
+    report("select_k, 1M x 16, k=2..30, 3 restarts", seconds, remark)
+
+
+if __name__ == "__main__":
+    main(lloyd, default_fit, select_k)

@@ -1,0 +1,40 @@
+"""The command line. Commands import the library only when they run, so `--help` is quick."""
+
+import sys
+
+import click
+
+from daskcluster._version import __version__
+from daskcluster.cli import clustering, demo
+from daskcluster.errors import InputError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="daskcluster")
+def commands() -> None:
+    """Cluster data that outgrows one machine."""
+
+
+for command in (clustering.kmeans, clustering.select_k, clustering.predict, demo.demo):
+    commands.add_command(command)
+
+
+def main() -> None:
+    """Run a command. A user's mistake is one line on standard error, and exit status 2."""
+    try:
+        commands(prog_name="daskcluster", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.ClickException as error:
+        _fail(error.format_message(), 2)
+    except (InputError, FileNotFoundError, FileExistsError) as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        _fail("Interrupted.", 130)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"daskcluster: {' '.join(message.split())}", err=True)
+    sys.exit(status)

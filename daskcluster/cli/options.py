@@ -1,0 +1,112 @@
+"""Options that several commands share. Each group reaches a command as one dictionary."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Command = Callable[..., None]
+
+
+def _group(name: str, *options: click.Option) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**values: Any) -> None:
+            bundle = {str(option.name): values.pop(str(option.name)) for option in options}
+            command(**values, **{name: bundle})
+
+        bundled.__click_params__ = [*getattr(command, "__click_params__", []), *options[::-1]]  # type: ignore[attr-defined]
+        return bundled
+
+    return decorate
+
+
+def _option(*names: str, **settings: Any) -> click.Option:
+    return click.Option(names, **settings)
+
+
+def parse_ks(text: str) -> list[int]:
+    """Parse 2:20 (which includes 20), 10:100:10, or a list of numbers and such ranges."""
+    ks: list[int] = []
+    for part in text.replace(" ", "").split(","):
+        match = re.fullmatch(r"(\d+)(?::(\d+)(?::([1-9]\d*))?)?", part)
+        if not match or not 0 < int(match[1]) <= int(match[2] or match[1]):
+            raise ValueError(f"{text!r} is not a rising range like 2:20, 10:100:10 or 3,5,8.")
+        ks += range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))
+    return ks
+
+
+def parse_view(text: str) -> str | float:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is neither auto nor a number such as 0.4.") from None
+
+
+def _parse_memory(text: str) -> str:
+    from dask.utils import parse_bytes
+
+    try:
+        enough = parse_bytes(text) >= 2**28
+    except ValueError:
+        enough = False
+    if not enough:
+        raise ValueError(f"{text!r} is not a size of at least 256MiB, such as 4GB.")
+    return text
+
+
+COUNT = click.IntRange(min=1)
+
+source = click.argument("source", metavar="INPUT")
+
+reading = _group(
+    "reading",
+    _option(
+        "--absent-chunks",
+        type=click.Choice(["raise", "fill"]),
+        default="raise",
+        help="Stop at a chunk that the store lacks, or read it as the fill value.",
+    ),
+)
+
+output = _group(
+    "output",
+    _option("--out", "path", required=True, metavar="PATH", help="Where to write the result."),
+    _option("--overwrite", is_flag=True, help="Replace an earlier result, once this one is whole."),
+)
+
+fitting = _group(
+    "fitting",
+    _option(
+        "--init",
+        type=click.Choice(["auto", "k-means++", "k-means||", "random"]),
+        default="auto",
+        help="How each run starts; auto searches samples for a good optimum.",
+    ),
+    _option("--max-iter", type=COUNT, default=300, help="The most iterations."),
+    _option("--tol", type=click.FloatRange(min=0), default=1e-4, help="When to stop iterating."),
+    _option(
+        "--nan",
+        type=click.Choice(["raise", "omit"]),
+        default="raise",
+        help="Stop at rows with missing values, or leave them out with label -1.",
+    ),
+    _option("--standardize", is_flag=True, help="Scale each feature to unit variance."),
+    _option(
+        "--seed",
+        "random_state",
+        type=click.IntRange(min=0),
+        default=0,
+        help="The same seed gives the same labels on any number of workers.",
+    ),
+)
+
+workers = _group(
+    "workers",
+    _option("--workers", type=COUNT, help="Start this many worker processes, instead of threads."),
+    _option("--memory-limit", type=_parse_memory, metavar="SIZE", help="For each of --workers."),
+    _option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address."),
+    _option("--quiet", "-q", is_flag=True, help="Show no progress."),
+)

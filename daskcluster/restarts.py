@@ -1,0 +1,116 @@
+"""Run k-means for every (k, restart): start on samples as tasks, then share passes on all rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskcluster.blocks.block import Block
+from daskcluster.blocks.draws import Purpose, generator
+from daskcluster.blocks.packing import Frame
+from daskcluster.engine.progress import logger
+from daskcluster.engine.scheduler import run_each
+from daskcluster.solvers.criteria import first_least
+from daskcluster.solvers.lloyd import Partition, Run, Stop, descend, measure, step
+from daskcluster.solvers.sampling import Sample
+from daskcluster.solvers.seeding import kmeans_plus_plus, oversample, random_rows
+from daskcluster.solvers.staging import Stages, solve_on_samples
+from daskcluster.survey import Survey
+
+INITS = ("auto", "k-means++", "k-means||", "random")
+
+
+class Recipe(NamedTuple):
+    """How each run starts and stops; see `KMeans`."""
+
+    init: Any
+    n_init: int
+    max_iter: int
+    tol: float
+
+
+class Restart(NamedTuple):
+    run: Run
+    partition: Partition  # under the run's final centres
+
+
+def stages_for(survey: Survey, n_clusters: int) -> Stages:
+    return Stages.plan(n_clusters, survey.summary.n_rows, survey.samples.shape[1])
+
+
+def sample_sizes(survey: Survey, ks: Sequence[int], recipe: Recipe) -> list[int]:
+    """Return the sizes of the samples that these runs start from."""
+    if not isinstance(recipe.init, str) or recipe.init == "k-means||":
+        return []
+    plans = [stages_for(survey, k) for k in ks]
+    return [size for plan in plans for size in (plan if recipe.init == "auto" else [plan.search])]
+
+
+def _start_on_sample(
+    sample: Sample, frame: Frame, stages: Stages, recipe: Recipe, seed: int, key: tuple[int, int]
+) -> tuple[np.ndarray, float]:
+    n_clusters, rng = key[0], generator(seed, Purpose.RESTART, *key)
+    if recipe.init == "auto":
+        return solve_on_samples(sample, frame, stages, n_clusters, recipe.max_iter, recipe.tol, rng)
+    draw = random_rows if recipe.init == "random" else kmeans_plus_plus
+    return draw(sample.take(stages.search), n_clusters, rng), 0.0
+
+
+def _reduce_candidates(
+    frame: Frame, candidates: Block, seed: int, key: tuple[int, int]
+) -> tuple[np.ndarray, float]:
+    centers = kmeans_plus_plus(candidates, key[0], generator(seed, Purpose.RESTART, *key))
+    return descend(candidates, frame, centers, max_iter=100, tol=1e-4)[0].centers, 0.0
+
+
+def _starts(
+    survey: Survey, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
+) -> list[tuple[np.ndarray, float]]:
+    """Return each run's starting centres, with their estimated SSE if they come from a search."""
+    frame, seed = survey.frame, survey.seed
+    if not isinstance(recipe.init, str):
+        return [(recipe.init if survey.scaling is None else survey.scaling.apply(recipe.init), 0.0)]
+    if recipe.init == "k-means||":
+        firsts = survey.pilot[[restart % len(survey.pilot) for _, restart in keys]]
+        pools = oversample(survey.dataset, frame, firsts, seed, keys)
+        tasks: list[Any] = [(pool, seed, key) for pool, key in zip(pools, keys, strict=True)]
+        return run_each("seed-centers", _reduce_candidates, frame, tasks)
+    tasks = [(frame, stages_for(survey, key[0]), recipe, seed, key) for key in keys]
+    name = "search-sample" if recipe.init == "auto" else "seed-centers"
+    return run_each(name, _start_on_sample, sample, tasks)
+
+
+def run_restarts(
+    survey: Survey,
+    sample: Sample | None,
+    ks: Sequence[int],
+    recipe: Recipe,
+    keep_rounds: bool = False,
+) -> dict[int, list[Restart]]:
+    """Return every restart for each k. `sample` must hold what `sample_sizes` asks for."""
+    named = isinstance(recipe.init, str)
+    keys = [(k, restart) for k in ks for restart in range(recipe.n_init if named else 1)]
+    staged = named and recipe.init == "auto"
+    shift = 0.0 if staged else recipe.tol * float(survey.summary.variance.mean())
+    runs = [
+        Run(centers, Stop(recipe.max_iter, shift, gain=recipe.tol * inertia), key)
+        for key, (centers, inertia) in zip(keys, _starts(survey, sample, keys, recipe), strict=True)
+    ]
+    logger.info("started %s", _count_runs(len(runs)))
+    while live := [run for run in runs if not run.finished]:
+        step(survey.dataset, survey.frame, live, keep_rounds)
+        n_moving = sum(not run.converged for run in runs)
+        logger.info("iteration %d: %d of %s moving", live[0].n_iter, n_moving, _count_runs(len(runs)))
+
+    restarts: dict[int, list[Restart]] = {k: [] for k in ks}
+    for run, partition in zip(runs, measure(survey.dataset, survey.frame, runs), strict=True):
+        restarts[len(run.centers)].append(Restart(run, partition))
+    return restarts
+
+
+def _count_runs(n_runs: int) -> str:
+    return "1 run" if n_runs == 1 else f"{n_runs:,} runs"
+
+
+def best_restart(restarts: Sequence[Restart]) -> Restart:
+    return restarts[first_least([restart.partition.inertia for restart in restarts])]

@@ -1,0 +1,185 @@
+"""Choose the number of clusters."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from daskcluster.blocks.block import Block
+from daskcluster.blocks.draws import Purpose, generator
+from daskcluster.blocks.silhouette import mean_silhouettes
+from daskcluster.choice import CRITERIA, Choice
+from daskcluster.errors import InputError, check_amount, check_choice, check_count
+from daskcluster.io.readers import open_samples
+from daskcluster.kmeans import KMeans
+from daskcluster.restarts import Restart, best_restart, run_restarts, sample_sizes
+from daskcluster.solvers.criteria import (
+    Shape,
+    calinski_harabasz,
+    davies_bouldin,
+    first_least,
+    ladder_of_views,
+)
+from daskcluster.solvers.structure import cloud_ratio
+from daskcluster.survey import Survey, survey
+
+_JUDGED_ROWS = 2048  # for the silhouette, and for the comparison with a single cloud
+
+
+def select_k(
+    X: Any,
+    k: Iterable[int] = range(2, 21),
+    *,
+    criterion: str = "view_field",
+    view: float | str = "auto",
+    view_distance: float | None = None,
+    balance: float = 0.0,
+    keep: str = "converged",
+    init: str = "auto",
+    n_init: int = 3,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    nan: str = "raise",
+    standardize: bool = False,
+    sample_weight: Any = None,
+    random_state: Any = None,
+    **reading: Any,
+) -> Choice:
+    """Fit k-means for each k, sharing every pass over the data, and choose among them.
+
+    Parameters
+    ----------
+    X : anything that `open_samples` takes, with its options as further keywords
+    k : the numbers of clusters to try. Include 1 to let data without structure choose it.
+    criterion : "view_field", "calinski_harabasz", "davies_bouldin", "silhouette" or "inertia"
+        Ties go to the smaller k.
+    view : "auto" or float
+        Sets T, the distance beyond which clusters count as fully apart. "auto" takes the least
+        gap between the centres that Calinski-Harabasz prefers. A number is the paper's K:
+        T is K times the smallest range of any feature that varies.
+    view_distance : float
+        T itself, instead of `view`.
+    balance : float
+        Subtract this times the standard deviation of the clusters' radii from G.
+    keep : "converged" or "best-round"
+        For each k keep the restart of least inertia, or the round of any restart with the
+        highest G. The latter needs every round on all rows, so "auto" starts as "k-means++".
+
+    The other parameters are those of `KMeans`.
+    """
+    ks = _check_settings(k, criterion, view, view_distance, balance, keep, init)
+    if keep == "best-round" and init == "auto":
+        init = "k-means++"
+    samples = open_samples(X, weights=sample_weight, **reading)
+    template = KMeans(
+        ks[-1],
+        init=init,
+        n_init=n_init,
+        max_iter=max_iter,
+        tol=tol,
+        nan=nan,
+        standardize=standardize,
+    )
+    recipe = template._recipe(samples.shape[1])
+    surveyed = survey(samples, ks[-1], nan, standardize, random_state)
+    n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]
+    sample = surveyed.sample(sample_sizes(surveyed, ks, recipe) + n_judged)
+    restarts = run_restarts(surveyed, sample, ks, recipe, keep_rounds=keep == "best-round")
+
+    kept = [best_restart(restarts[k]) for k in ks]
+    shapes = [Shape.of(restart.partition) for restart in kept]
+    if view_distance is None:
+        view_distance = _view_distance(view, surveyed, kept, shapes)
+    if keep == "best-round":
+        rounds = [_best_round(restarts[k], view_distance, balance) for k in ks]
+        kept, shapes = [restart for restart, _ in rounds], [shape for _, shape in rounds]
+    judged = sample.take(n_judged[-1])
+    scores = _score_table(surveyed, kept, judged)
+    scores.insert(0, "view_field", [float(s.view_field(view_distance, balance)) for s in shapes])
+
+    best = first_least(scores[criterion].to_numpy() * -CRITERIA[criterion])
+    ratio, by_chance = 1.0, 1.0
+    if len(shapes[best].gaps) > 1:
+        rng = generator(surveyed.seed, Purpose.REFERENCE)
+        ratio, by_chance = cloud_ratio(judged, kept[best].partition.centers, rng)
+    if ratio <= by_chance and ks[0] == 1:
+        best = 0
+
+    template.set_params(random_state=surveyed.seed)
+    models = {
+        k: clone(template).set_params(n_clusters=k)._adopt(surveyed, restart, restarts[k])
+        for k, restart in zip(ks, kept, strict=True)
+    }
+    models[ks[best]]._label_fitted_rows(surveyed, kept[best])
+    ladder = [(ks[winner], *span) for winner, *span in ladder_of_views(shapes, balance)]
+    return Choice(
+        best_k=ks[best],
+        models=models,
+        scores=scores,
+        views=pd.DataFrame(ladder, columns=["k", "view_from", "view_to"]),
+        view_distance=float(view_distance),
+        cloud_ratio=float(ratio),
+        has_structure=bool(ratio > by_chance),
+        settings={"criterion": criterion, "view": view, "balance": balance, "keep": keep},
+    )
+
+
+def _check_settings(
+    k: Any, criterion: str, view: Any, view_distance: Any, balance: float, keep: str, init: Any
+) -> list[int]:
+    """Return the distinct values of k in rising order."""
+    ks = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else []
+    if not ks:
+        raise InputError(f"k is {k!r}; give the numbers of clusters to try, like range(2, 21).")
+    for value in ks:
+        check_count("A value of k", value)
+    check_choice("criterion", criterion, CRITERIA)
+    check_choice("keep", keep, ("converged", "best-round"))
+    check_amount("balance", balance)
+    if not isinstance(init, str):
+        raise InputError("Starting centres suit only one k. Name a way to start, or use KMeans.")
+    if view != "auto":
+        check_amount('view, unless "auto",', view)
+    if view_distance is not None:
+        check_amount("view_distance", view_distance)
+        if view != "auto":
+            raise InputError("view and view_distance both set how coarsely to look; give one.")
+    return sorted({int(value) for value in ks})
+
+
+def _view_distance(view: Any, surveyed: Survey, kept: list[Restart], shapes: list[Shape]) -> float:
+    if view == "auto":
+        indices = np.array([calinski_harabasz(restart.partition) for restart in kept])
+        gap = shapes[first_least(-indices)].gaps.min()
+        return gap if gap < np.inf else 0.0
+    ranges = surveyed.summary.high - surveyed.summary.low
+    return view * min(ranges[ranges > 0], default=0.0)
+
+
+def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[Restart, Shape]:
+    """Return the round of highest G, as if its run had stopped at that round's centres."""
+    rounds = [(run, i, round_) for run, _ in restarts for i, round_ in enumerate(run.rounds)]
+    shapes = [Shape.of(round_) for *_, round_ in rounds]
+    best = first_least([-float(shape.view_field(view, balance)) for shape in shapes])
+    run, n_iter, round_ = rounds[best]
+    # A round is measured around its means; inertia belongs to the centres that gave its labels.
+    offsets = ((round_.means - round_.centers) ** 2).sum(axis=1)
+    squares = round_.scatter.squares + round_.scatter.weights * offsets
+    partition = round_._replace(scatter=round_.scatter._replace(squares=squares))
+    converged = run.converged and n_iter + 1 == run.n_iter
+    return Restart(replace(run, n_iter=n_iter, converged=converged), partition), shapes[best]
+
+
+def _score_table(surveyed: Survey, kept: list[Restart], judged: Block) -> pd.DataFrame:
+    partitions = [restart.partition for restart in kept]
+    labellings = [judged.nearest(partition.centers, surveyed.frame) for partition in partitions]
+    columns = {
+        "inertia": [partition.inertia for partition in partitions],
+        "calinski_harabasz": [calinski_harabasz(partition) for partition in partitions],
+        "davies_bouldin": [davies_bouldin(partition) for partition in partitions],
+        "silhouette": mean_silhouettes(judged.rows, judged.full_weights(), labellings),
+    }
+    return pd.DataFrame(columns, pd.Index([len(p.centers) for p in partitions], name="k"))

@@ -1,0 +1,100 @@
+"""Scores of a partition from its clusters' means and spreads alone, and the ladder of views."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.blocks.distances import all_distances
+from daskcluster.solvers.lloyd import Partition
+
+
+class Shape(NamedTuple):
+    """What the view-field criterion needs of a partition, for each cluster that has rows."""
+
+    radii: np.ndarray  # d_i: the mean distance from its rows to its centre
+    gaps: np.ndarray  # D_i before the cap: the distance to the nearest other mean
+
+    @classmethod
+    def of(cls, partition: Partition) -> "Shape":
+        radii, separations = _radii_and_separations(partition)
+        return cls(radii, separations.min(axis=1))
+
+    def view_field(self, view: float | np.ndarray, balance: float = 0.0) -> np.ndarray:
+        """Return G = mean(min(T, D_i) - d_i) - balance * std(d_i) for each T; NaN if k is 1."""
+        gaps = np.sort(self.gaps)
+        if len(gaps) < 2:
+            return np.full(np.shape(view), np.nan)
+        n_below = np.searchsorted(gaps, view)
+        capped = np.append(0, gaps.cumsum())[n_below] + (len(gaps) - n_below) * view
+        return capped / len(gaps) - self.radii.mean() - balance * self.radii.std()
+
+
+def _radii_and_separations(partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+    filled = partition.scatter.weights > 0
+    separations = all_distances(partition.means[filled], partition.means[filled])
+    np.fill_diagonal(separations, np.inf)
+    return partition.scatter.distances[filled] / partition.scatter.weights[filled], separations
+
+
+def between_within(partition: Partition) -> float:
+    """Return the sum of squares between the clusters over that within them."""
+    weights, means = partition.scatter.weights, partition.means
+    between = weights @ ((means - weights @ means / weights.sum()) ** 2).sum(axis=1)
+    within = partition.inertia - weights @ ((means - partition.centers) ** 2).sum(axis=1)
+    return float(between / within) if within > 1e-24 * between else np.inf
+
+
+def calinski_harabasz(partition: Partition) -> float:
+    """Higher is better. The scatter must be around the centres."""
+    n_clusters, n_rows = np.count_nonzero(partition.scatter.weights), partition.scatter.sizes.sum()
+    if not 1 < n_clusters < n_rows:
+        return np.nan
+    return between_within(partition) * (n_rows - n_clusters) / (n_clusters - 1)
+
+
+def davies_bouldin(partition: Partition) -> float:
+    """Lower is better."""
+    radii, separations = _radii_and_separations(partition)
+    if len(radii) < 2:
+        return np.nan
+    separations[separations == 0] = np.inf  # as scikit-learn treats clusters with one mean
+    return float((np.add.outer(radii, radii) / separations).max(axis=1).mean())
+
+
+def first_least(values: Sequence[float] | np.ndarray) -> int:
+    """Return the first position whose value is least, up to rounding. NaN is least of nothing."""
+    values = np.where(np.isnan(values), np.inf, values)
+    return int(np.isclose(values, values.min(), rtol=1e-9, atol=0).argmax())
+
+
+def ladder_of_views(shapes: Sequence[Shape], balance: float) -> list[tuple[int, float, float]]:
+    """Return (which shape wins, from this T, up to this T), from coarse to fine."""
+    gaps = [shape.gaps for shape in shapes if len(shape.gaps) > 1]
+    if not gaps:
+        return []
+
+    def costs(views: np.ndarray) -> np.ndarray:
+        return -np.array([shape.view_field(views, balance) for shape in shapes])
+
+    def changes(low: float, high: float, below: int, above: int) -> list[tuple[int, float]]:
+        # Between two neighbouring gaps every G is a straight line in T.
+        if below == above:
+            return []
+        ends = costs(np.array([low, high]))
+        lead, deficit = np.abs(ends[above] - ends[below])
+        crossing = low + (high - low) * lead / (lead + deficit)
+        third = first_least(costs(np.array(crossing)))
+        if third in (below, above) or not low < crossing < high:
+            return [(above, crossing)]
+        return changes(low, crossing, below, third) + changes(crossing, high, third, above)
+
+    corners = np.unique(np.concatenate([[0.0], *gaps]))
+    winners = [first_least(column) for column in costs(corners).T]
+    rungs = [(winners[0], 0.0)]
+    for (low, high), (below, above) in zip(pairwise(corners), pairwise(winners), strict=True):
+        rungs += changes(low, high, below, above)
+    tops = [start for _, start in rungs[1:]] + [np.inf]
+    ladder = [(winner, start, top) for (winner, start), top in zip(rungs, tops, strict=True)]
+    return [rung for rung in reversed(ladder) if rung[2] > rung[1]]
