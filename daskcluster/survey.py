@@ -140,4 +140,4 @@ def survey(
         squares = summary.squares / scaling.scale**2
         summary = summary._replace(mean=mean, squares=squares, low=low, high=high)
     digest = f"{n_rows}x{n_features}-{checksum:016x}"
-    return Survey(samples, dataset, summary, pilot, Frame.around(pilot[:256]), scaling, digest, seed)
+    return Survey(samples, dataset, summary, pilot, Frame.around(pilot), scaling, digest, seed)

@@ -5,14 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.jit import kernel
-from daskcluster.blocks.packing import (
-    LONGEST_ROW,
-    NORM,
-    SHORTEST,
-    Packed,
-    empty_directions,
-    pack_into,
-)
+from daskcluster.blocks.packing import LONGEST_ROW, NORM, ORIGIN, SHORTEST, Packed, pack_like
 from daskcluster.blocks.tile import MARGIN
 from daskcluster.blocks.vectors import (
     LANES,
@@ -24,11 +17,11 @@ from daskcluster.blocks.vectors import (
     store,
 )
 
-ROUND_UP = np.float32(1 + 2.0**-21)
-ROUND_DOWN = np.float32(1 - 2.0**-21)
+ROUND_UP = np.float32(1 + MARGIN)
+ROUND_DOWN = np.float32(1 - MARGIN)
 UNDERFLOW = 4 * SHORTEST**2  # more than a score gains when short lengths are raised
 _LONGEST_CENTER = 10 * LONGEST_ROW
-_FAR_SCORE = LONGEST_ROW**2  # under the squared distance from a packed row to any longer centre
+_FAR_SCORE = LONGEST_ROW**2  # far under the squared distance from a row to any longer centre
 _EMPTY_SCORE = 1e37
 
 
@@ -40,7 +33,7 @@ class CenterTable(NamedTuple):
     occupants: np.ndarray  # (n_slots,) int32, the centre in each slot, or -1
     centers: np.ndarray  # (k, padded features) float64, in the data's units
     panels: np.ndarray  # (n_groups, n_panels, n_words, 16 words), see `Tile`
-    terms: np.ndarray  # (n_groups, n_panels, 2, 16) float32, see `Tile`
+    terms: np.ndarray  # (n_groups, n_panels, 3, 16) float32, see `Tile`
     lengths: np.ndarray  # (n_slots,) float32, in the frame
     shifts: np.ndarray  # (n_slots,) float32, how far each centre moved last, in the frame
     group_shifts: np.ndarray  # (n_groups,) float32, the largest shift in each group
@@ -78,7 +71,7 @@ def new_table(packed: Packed, centers: np.ndarray, by_neighbourhood: bool) -> Ce
     place_bits = (max(width, n_groups) - 1).bit_length()  # `sweep` keeps a group in them too
     position = np.arange(n_clusters)
     if by_neighbourhood and n_groups > 1:
-        framed = np.clip((centers - packed.origin[:, :n_features]) * packed.scale, -1e9, 1e9)
+        framed = np.clip((centers - packed.basis[ORIGIN, :n_features]) * packed.scale, -1e9, 1e9)
         position = np.argsort(_order_by_neighbourhood(framed.astype(np.float32), width))
     slots = position // width << place_bits | position % width
     occupants = np.full(n_groups << place_bits, -1, np.int32)
@@ -87,7 +80,7 @@ def new_table(packed: Packed, centers: np.ndarray, by_neighbourhood: bool) -> Ce
     dtype = packed.directions.dtype
     per_word = 4 // dtype.itemsize
     n_words = packed.directions.shape[1] // per_word
-    terms = aligned_zeros((n_groups, n_panels, 2, LANES), np.float32)
+    terms = aligned_zeros((n_groups, n_panels, 3, LANES), np.float32)
     terms[:, :, 0] = _EMPTY_SCORE
     return CenterTable(
         place_bits=place_bits,
@@ -104,21 +97,12 @@ def new_table(packed: Packed, centers: np.ndarray, by_neighbourhood: bool) -> Ce
 
 def update_table(table: CenterTable, packed: Packed, centers: np.ndarray) -> None:
     """Replace the table's centres, noting how far each has moved."""
-    directions = empty_directions(*centers.shape, packed.directions.dtype.type)
-    lengths = np.empty(len(centers), np.float32)
-    pack_into(centers, packed.origin, packed.scale, _LONGEST_CENTER, directions, lengths)
-    _lay_out(table, centers, packed.scale, lengths, directions.view("i4"), table.panels.view("i4"))
+    new = pack_like(centers, packed, _LONGEST_CENTER)
+    _lay_out(table, new, new.directions.view(np.int32), table.panels.view(np.int32))
 
 
 @kernel
-def _lay_out(
-    table: CenterTable,
-    new_centers: np.ndarray,
-    scale: float,
-    new_lengths: np.ndarray,
-    words: np.ndarray,
-    panel_words: np.ndarray,
-) -> None:
+def _lay_out(table: CenterTable, new: Packed, words: np.ndarray, panel_words: np.ndarray) -> None:
     place_bits, _, occupants, centers, _, terms, lengths, shifts, group_shifts = table
     for group in range(len(group_shifts)):
         group_shifts[group] = 0
@@ -127,16 +111,17 @@ def _lay_out(
             continue
         group, place = slot >> place_bits, slot & ((1 << place_bits) - 1)
         panel, lane = place // LANES, place % LANES
-        shift = np.sqrt(squared_distance(new_centers, center, centers, center))
-        shifts[slot] = shift * scale * ROUND_UP
+        shift = np.sqrt(squared_distance(new.rows, center, centers, center))
+        shifts[slot] = shift * new.scale * ROUND_UP
         group_shifts[group] = max(group_shifts[group], shifts[slot])
-        for column in range(0, new_centers.shape[1], LANES):
-            store(centers, center, column, load_ragged(new_centers, center, column))
+        for column in range(0, new.rows.shape[1], LANES):
+            store(centers, center, column, load_ragged(new.rows, center, column))
 
         for word in range(words.shape[1]):
             panel_words[group, panel, word, lane] = words[center, word]
-        length = lengths[slot] = new_lengths[center]
-        near = length < np.inf
-        square = np.float64(length) ** 2 * (1 - MARGIN) - UNDERFLOW
+        length = lengths[slot] = new.lengths[center]
+        near, position = length < np.inf, new.positions[center]
+        square = np.float64(length) ** 2 - MARGIN * np.float64(position) ** 2 - UNDERFLOW
         terms[group, panel, 0, lane] = square if near else _FAR_SCORE
         terms[group, panel, 1, lane] = -2 * length / NORM**2 if near else 0
+        terms[group, panel, 2, lane] = position if near else 0

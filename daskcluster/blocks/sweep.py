@@ -97,7 +97,7 @@ def _loosen(
 ) -> None:
     """Widen a strip's bounds by the centres' shifts."""
     for i in range(len(slots)):
-        upper[i] = (upper[i] + table.shifts[np.uint32(max(slots[i], 0))]) * ROUND_UP
+        upper[i] = (upper[i] + table.shifts[np.uint32(slots[i])]) * ROUND_UP
     for i in range(len(upper)):
         least[i] = np.inf
     for group in range(len(lower)):
@@ -131,8 +131,7 @@ def _adopt_leaders(
     slots: np.ndarray,
     upper: np.ndarray,
     lower: np.ndarray,
-    lengths: np.ndarray,
-    slack: float,
+    strip: Packed,
     table: CenterTable,
     scratch: Scratch,
 ) -> None:
@@ -148,14 +147,14 @@ def _adopt_leaders(
         slots[i], groups[i] = select(ranked, slot, slots[i]), select(ranked, group, -1)
         seconds[i] = _floor(leaders[i], mask)
     for i in range(len(slots)):
-        center_lengths[i] = table.lengths[np.uint32(max(slots[i], 0))]
+        center_lengths[i] = table.lengths[np.uint32(slots[i])]
 
     # A score is low by at most twice what was taken off it, and its key by the place bits.
-    cross, margin = np.float32(4 * slack / NORM**2), np.float32(2 * MARGIN)
-    truncation = np.float32(1 + (mask + 32) * 2.0**-22)
+    cross, margin = np.float32(4 * strip.slack / NORM**2), np.float32(4 * MARGIN)
+    truncation = np.float32(1 + (mask + 64) * 2.0**-22)
     for i in range(len(slots)):
-        x, c = lengths[i], center_lengths[i]
-        error = cross * x * c + margin * (x * x + c * c) + np.float32(2 * UNDERFLOW)
+        error = cross * strip.lengths[i] * center_lengths[i] + np.float32(2 * UNDERFLOW)
+        error += margin * strip.positions[i] * strip.positions[i]
         score = np.int32(leaders[i] >> 32 & ~mask).view(np.float32)
         upper[i] = select(groups[i] >= 0, np.sqrt((score + error) * truncation), upper[i])
         least[i] = np.inf
@@ -179,10 +178,9 @@ def _settle(
     n_close = _pick_open(scratch.least, upper, picks)
     if n_close == 0:
         return
-    for i in picks[:n_close]:
-        for column in range(0, min(strip.rows.shape[1], 64), 8):
-            prefetch(strip.rows, i, column)
-    for i in picks[:n_close]:
+    for position, i in enumerate(picks[:n_close]):
+        for column in range(0, strip.rows.shape[1], 64 // strip.rows.itemsize):
+            prefetch(strip.rows, picks[position + 2], column)
         if strip.lengths[i] < np.inf:
             exact[i] = squared_distance(strip.rows, i, table.centers, table.occupants[slots[i]])
             upper[i] = np.sqrt(exact[i]) * strip.scale * ROUND_UP
@@ -228,7 +226,7 @@ def _contest(
 @helper
 def _tile(strip: Packed, picks: np.ndarray, table: CenterTable, group: int) -> Tile:
     panels, terms = table.panels[group], table.terms[group]
-    return Tile(strip.directions, strip.lengths, picks, panels, terms, strip.slack)
+    return Tile(strip.directions, strip.lengths, strip.positions, picks, panels, terms, strip.slack)
 
 
 @kernel
@@ -237,14 +235,15 @@ def sweep(
 ) -> None:
     """Bring `bounds.slots` up to date with the table's centres.
 
-    When `fresh`, nothing is known yet, and the bounds may be a single strip that is reused.
+    When `fresh`, nothing is known yet, and the bounds may be a single strip that is reused. Only
+    then may rows be other than finite.
     """
-    rows, directions, lengths, origin, scale, slack = packed
+    rows, directions, lengths, positions, basis, scale, slack = packed
     picks, least = scratch.picks, scratch.least
     strip_rows, place_mask = bounds.upper.shape[1], np.int32((1 << table.place_bits) - 1)
     for start in range(0, len(rows), strip_rows):
         span = slice(start, start + strip_rows)
-        strip = Packed(rows[span], directions[span], lengths[span], origin, scale, slack)
+        strip = Packed(rows[span], directions[span], lengths[span], positions[span], basis, scale, slack)
         kept = start // strip_rows % len(bounds.upper)
         slots, upper, lower = bounds.slots[span], bounds.upper[kept], bounds.lower[kept]
         if fresh:
@@ -256,9 +255,8 @@ def sweep(
             continue
 
         if not fresh and len(lower) > 1:
-            # A row in doubt always meets its own group, which renews its upper bound.
-            for i in picks[:n_picks]:
-                lower[max(slots[i], 0) >> table.place_bits, i] = 0
+            for i in picks[:n_picks]:  # ranking its own group is what renews a row's upper bound
+                lower[np.uint32(slots[i]) >> table.place_bits, np.uintp(i)] = 0
         for i in range(len(slots)):
             scratch.leaders[i] = _UNRANKED
         for group in range(len(lower)):
@@ -266,5 +264,5 @@ def sweep(
                 n_picks = _pick_open(lower[group], upper, picks)
             tile = _tile(strip, picks, table, group)
             _rank_group(tile, n_picks, group, lower[group], place_mask, scratch)
-        _adopt_leaders(slots, upper, lower, strip.lengths, slack, table, scratch)
+        _adopt_leaders(slots, upper, lower, strip, table, scratch)
         _settle(strip, slots, upper, lower, table, scratch)

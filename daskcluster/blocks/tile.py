@@ -1,8 +1,9 @@
 """The innermost loop: a few rows against panels of 16 centres, without leaving the registers.
 
-A score is |x|^2 + |c|^2 - 2 x.c, lowered by more than its error so that it bounds the squared
-distance from below. A word of a direction is one float32 or two int16, and the same loop serves
-both. No rows x k matrix ever exists.
+A score is the squared gap along the main axis, plus |x|^2 + |c|^2 - 2 x.c for the rest, with the
+slack added to the dot product. Up to a tiny relative error, it bounds the squared distance from
+below. A word of a direction is one float32 or two int16, and the same loop serves both. No
+rows x k matrix ever exists.
 """
 
 from collections.abc import Iterator
@@ -35,7 +36,7 @@ _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
 # Enough rows to keep the multipliers busy, and few enough that their sums stay in registers.
 TILE_ROWS = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
-MARGIN = 2.0**-20  # times |x|^2 + |c|^2, it exceeds the rounding of a score's last steps
+MARGIN = 2.0**-20  # relative to its terms, more than a score's few float32 steps can be off by
 
 
 class Tile(NamedTuple):
@@ -43,9 +44,10 @@ class Tile(NamedTuple):
 
     directions: np.ndarray  # (n_rows, width)
     lengths: np.ndarray  # (n_rows,) float32
+    positions: np.ndarray  # (n_rows,) float32
     picks: np.ndarray  # (>= n_picks + TILE_ROWS,) intp, the rows to score
     panels: np.ndarray  # (n_panels, n_words, 16 words), of the directions' type
-    terms: np.ndarray  # (n_panels, 2, 16) float32: |c|^2, and the factor of |x| * dot product
+    terms: np.ndarray  # (n_panels, 3, 16) float32: |c|^2, the factor of |x| * dot, the position
     slack: float
 
 
@@ -68,25 +70,30 @@ class _Emitter:
     def variables(self, initial: Any) -> list[Any]:
         return [cgutils.alloca_once_value(self.builder, initial) for _ in self.rows]
 
-    def panel_shape(self) -> list[Any]:
+    def _each(self, axis: int) -> Any:
+        """Return a loop along one axis of the panels."""
         kind, panels = self.tile.panels
-        return cgutils.unpack_tuple(
-            self.builder, self.context.make_array(kind)(self.context, self.builder, panels).shape
-        )
+        shape = self.context.make_array(kind)(self.context, self.builder, panels).shape
+        return cgutils.for_range(self.builder, self.builder.extract_value(shape, axis))
 
     def scores(self, panel: Any) -> list[Any]:
         """Emit each row's 16 scores against one panel."""
         builder, tile = self.builder, self.tile
-        squares, factors = (
+        squares, factors, positions = (
             load_lanes(builder, self.at(tile.terms, panel, panel.type(term)), _FLOAT)
-            for term in range(2)
+            for term in range(3)
         )
         scores = []
         for row, dot in zip(self.rows, self._dot_products(panel), strict=True):
-            length = splat(builder, builder.load(self.at(tile.lengths, row)))
-            shortened = builder.fmul(length, _FLOATS([1 - MARGIN] * LANES))
-            scores.append(self._fma(self._fma(dot, factors, shortened), length, squares))
+            length, others = self._scalar(tile.lengths, row), squares
+            if self.paired:  # float32 directions need no main axis
+                gap = builder.fsub(self._scalar(tile.positions, row), positions)
+                others = self._fma(gap, gap, squares)
+            scores.append(self._fma(self._fma(dot, factors, length), length, others))
         return scores
+
+    def _scalar(self, array: Any, row: Any) -> Any:
+        return splat(self.builder, self.builder.load(self.at(array, row)))
 
     def _dot_products(self, panel: Any) -> list[Any]:
         builder, tile = self.builder, self.tile
@@ -97,7 +104,7 @@ class _Emitter:
             builder.bitcast(self.at(tile.directions, row), word_type.as_pointer())
             for row in self.rows
         ]
-        with cgutils.for_range(builder, self.panel_shape()[1]) as word:
+        with self._each(1) as word:
             centers = load_lanes(builder, self.at(tile.panels, panel, word.index), word_type)
             for row_words, partial in zip(words, sums, strict=True):
                 value = splat(builder, builder.load(builder.gep(row_words, [word.index])))
@@ -118,7 +125,7 @@ class _Emitter:
 
     @contextmanager
     def each_panel(self) -> Iterator[Any]:
-        with cgutils.for_range(self.builder, self.panel_shape()[0]) as loop:
+        with self._each(0) as loop:
             yield loop.index
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.jit import frozen, helper, kernel
-from daskcluster.blocks.packing import Frame, Packed
+from daskcluster.blocks.packing import ORIGIN, Frame, Packed
 from daskcluster.blocks.vectors import (
     LANES,
     aligned_zeros,
@@ -45,7 +45,7 @@ def _add_row(
 ) -> None:
     """Add a row to a cluster, or take it out if the weight is negative."""
     for column in range(0, packed.rows.shape[1], LANES):
-        offset = load_ragged(packed.rows, row, column) - load(packed.origin, 0, column)
+        offset = load_ragged(packed.rows, row, column) - load(packed.basis, ORIGIN, column)
         store(offsets, label, column, load(offsets, label, column) + offset * broadcast(weight))
     tallies[label, _WEIGHT] += weight
     tallies[label, _COUNT] += (weight > 0) - (weight < 0)
@@ -78,7 +78,8 @@ def _move_rows(
             _add_row(packed, row, weight, offsets, tallies, occupants[np.uint32(new)])
             if old >= 0:
                 _add_row(packed, row, -weight, offsets, tallies, occupants[old])
-                tallies[occupants[old], _DEPARTED] += weight * (1 + packed.lengths[row])
+                reach = 1 + packed.lengths[row] + abs(packed.positions[row])
+                tallies[occupants[old], _DEPARTED] += weight * reach
             counted[row] = new
 
 
@@ -88,7 +89,7 @@ class RunningTotals:
     def __init__(self, packed: Packed, weights: np.ndarray | None, n_clusters: int) -> None:
         self._packed, self._weights = packed, kernel_weights(weights)
         self._counted = np.full(len(packed.rows), -1, np.int32)
-        self._offsets = aligned_zeros((n_clusters, packed.origin.shape[1]), np.float64)
+        self._offsets = aligned_zeros((n_clusters, packed.basis.shape[1]), np.float64)
         self._tallies = np.zeros((n_clusters, 3))
 
     def update(self, slots: np.ndarray, occupants: np.ndarray) -> Totals:

@@ -9,6 +9,7 @@ from daskcluster.blocks.block import Block, as_working_rows, working_type
 from daskcluster.engine.scheduler import Graph, literal, unique_name
 
 BLOCK_BYTES = 2**25
+_VIEW_BYTES = 2**27  # slices of an array in memory cost no reading, and fewer cost less a pass
 _SMALLEST_SPLIT = 2**19  # a second thread does not repay its start on fewer bytes
 _SMALLEST_CHUNK = 2**22  # smaller chunks are joined
 _LARGEST_CHUNK = 2**28
@@ -22,7 +23,8 @@ def even_sizes(data: Any, n_threads: int) -> tuple[int, ...]:
     """Return equal block lengths, in a number that the threads can share evenly."""
     n_rows = data.shape[0]
     n_bytes = n_rows * row_bytes(data)
-    n_blocks = n_threads * -(-n_bytes // (n_threads * BLOCK_BYTES))
+    block_bytes = _VIEW_BYTES if isinstance(data, np.ndarray) else BLOCK_BYTES
+    n_blocks = n_threads * -(-n_bytes // (n_threads * block_bytes))
     n_blocks = max(1, min(n_blocks, n_bytes // _SMALLEST_SPLIT, n_rows))
     return tuple(np.diff(np.arange(n_blocks + 1) * n_rows // n_blocks).tolist())
 
