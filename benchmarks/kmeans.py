@@ -52,7 +52,9 @@ def race_lloyd(title, rows, n_clusters):
 
 
 def lloyd():
-    ratios = [race_lloyd(f"{n:,} x {d}, k={k}", overlapping_groups(n, d, k), k) for n, d, k in SHAPES]
+    ratios = [
+        race_lloyd(f"{n:,} x {d}, k={k}", overlapping_groups(n, d, k), k) for n, d, k in SHAPES
+    ]
     ratios.append(race_lloyd("150,000 x 192 patches, k=512", picture_patches(150_000), 512))
     print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}x")
 
@@ -61,7 +63,10 @@ def default_fit():
     rows = overlapping_groups(4_000_000, 32, 64)
     for seed in range(3):
         estimators = {US: dc.KMeans, "scikit-learn": sklearn.cluster.KMeans}
-        fits = {name: partial(kind(64, random_state=seed).fit, rows) for name, kind in estimators.items()}
+        fits = {
+            name: partial(kind(64, random_state=seed).fit, rows)
+            for name, kind in estimators.items()
+        }
         seconds, models = race(fits, repeats=1)
         ours, theirs = (sse(rows, model.cluster_centers_) for model in models.values())
         remark = f"SSE {ours / theirs - 1:+.3%}; iterations {[m.n_iter_ for m in models.values()]}"
@@ -78,7 +83,10 @@ def select_k():
     seconds, results = race({US: sweep, "scikit-learn": loop}, repeats=1)
     ours, theirs = results[US].models, results["scikit-learn"]
     excess = np.array(
-        [sse(rows, ours[k].cluster_centers_) / sse(rows, theirs[k].cluster_centers_) - 1 for k in ks]
+        [
+            sse(rows, ours[k].cluster_centers_) / sse(rows, theirs[k].cluster_centers_) - 1
+            for k in ks
+        ]
     )
     remark = f"SSE from {excess.min():+.3%} to {excess.max():+.3%}"
     report("select_k, 1M x 16, k=2..30, 3 restarts", seconds, remark)

@@ -43,7 +43,8 @@ def in_memory():
                 f"{US} on 64 chunks": partial(fit, dc.KMeans, many),
                 "dask-ml": partial(fit, dask_ml.cluster.KMeans, few),
                 "dask-ml on 64 chunks": partial(fit, dask_ml.cluster.KMeans, many),
-            }
+            },
+            repeats=5,
         )
         rows = few.compute()
     excess = sse(rows, centers[US]) / sse(rows, centers["dask-ml"]) - 1

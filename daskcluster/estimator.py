@@ -30,8 +30,7 @@ def _apply_to_new_rows(
     usable = values >= 0 if values.ndim == 1 else np.isfinite(values[:, 0])
     if not usable.all():
         checked = ~usable & ~np.isnan(rows).any(axis=1) if omit else ~usable
-        summary = summarize(Block(rows[checked], start=start, kept=checked))
-        refuse_flaws(summary._replace(n_rows=len(rows)))
+        refuse_flaws(summarize(Block(rows[checked], start=start, kept=checked)), whole=False)
     return values
 
 

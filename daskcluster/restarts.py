@@ -100,7 +100,9 @@ def run_restarts(
     while live := [run for run in runs if not run.finished]:
         step(survey.dataset, survey.frame, live, keep_rounds)
         n_moving = sum(not run.converged for run in runs)
-        logger.info("iteration %d: %d of %s moving", live[0].n_iter, n_moving, _count_runs(len(runs)))
+        logger.info(
+            "iteration %d: %d of %s moving", live[0].n_iter, n_moving, _count_runs(len(runs))
+        )
 
     restarts: dict[int, list[Restart]] = {k: [] for k in ks}
     for run, partition in zip(runs, measure(survey.dataset, survey.frame, runs), strict=True):

@@ -59,27 +59,29 @@ def _inspect(block: Block, key: int) -> _Findings:
     return _Findings(summary, draw_rows(block, chances, _PILOT_ROWS, key), fingerprint(block))
 
 
-def _describe(flaws: Flaws, n_rows: int) -> str:
-    return f"{flaws.count:,} of {n_rows:,} rows (the first is row {flaws.first:,}, counting from 0)"
+def refuse_flaws(summary: Summary, whole: bool = True) -> None:
+    """Raise for rows or weights that cannot be used. `whole` if the summary is of all rows."""
 
+    def where(flaws: Flaws) -> str:
+        first = f"row {flaws.first:,}, counting from 0"
+        return (
+            f"{flaws.count:,} of {summary.n_rows:,} rows (the first is {first})" if whole else first
+        )
 
-def refuse_flaws(summary: Summary) -> None:
-    """Raise for rows or weights that cannot be used."""
-    n_rows = summary.n_rows
     if summary.bad_weights.count:
         raise InputError(
             f"sample_weight is negative, NaN or infinite for "
-            f"{_describe(summary.bad_weights, n_rows)}. Give each row a finite weight of 0 or more."
+            f"{where(summary.bad_weights)}. Give each row a finite weight of 0 or more."
         )
     if summary.huge.count:
         raise InputError(
             f"The data holds infinity, or a value beyond {LARGEST_VALUE:g}, in "
-            f"{_describe(summary.huge, n_rows)}. Rescale such values, or replace them with NaN "
+            f"{where(summary.huge)}. Rescale such values, or replace them with NaN "
             'and pass nan="omit" (--nan omit).'
         )
     if summary.missing.count:
         raise InputError(
-            f"The data holds NaN or missing values in {_describe(summary.missing, n_rows)}. Fill "
+            f"The data holds NaN or missing values in {where(summary.missing)}. Fill "
             'them in, or pass nan="omit" (--nan omit) to leave those rows out with label -1.'
         )
 
@@ -134,8 +136,9 @@ def survey(
         varies = (summary.high > summary.low) & (summary.variance > 0)
         scaling = Scaling(summary.mean, np.where(varies, np.sqrt(summary.variance), 1.0))
         dataset.transform("standardize", scale_block, scaling)
-        pilot, (mean, low, high) = scaling.apply(pilot), scaling.apply(
-            np.array([summary.mean, summary.low, summary.high])
+        pilot, (mean, low, high) = (
+            scaling.apply(pilot),
+            scaling.apply(np.array([summary.mean, summary.low, summary.high])),
         )
         squares = summary.squares / scaling.scale**2
         summary = summary._replace(mean=mean, squares=squares, low=low, high=high)

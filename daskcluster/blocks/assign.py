@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskcluster.blocks.center_table import group_shape, new_table, update_table
-from daskcluster.blocks.jit import frozen
+from daskcluster.blocks.jit import frozen, kernel
 from daskcluster.blocks.packing import Frame, Packed, pack
 from daskcluster.blocks.sweep import STRIP_STEP, Bounds, Scratch, sweep
 from daskcluster.blocks.totals import RunningTotals, Totals
@@ -15,6 +15,12 @@ _SLICE_BYTES = 2**22
 def bytes_per_row(n_clusters: int, n_features: int) -> int:
     """Return the memory that a reused `Assigner` keeps for each row."""
     return 4 * (3 + group_shape(n_clusters, n_features)[0])
+
+
+@kernel
+def _look_up(occupants: np.ndarray, slots: np.ndarray, labels: np.ndarray) -> None:
+    for row, slot in enumerate(slots):
+        labels[row] = occupants[slot] if slot >= 0 else -1
 
 
 class Assigner:
@@ -35,7 +41,10 @@ class Assigner:
         self._running: RunningTotals | None = None
         self._fresh, self._reused = True, reused
 
-        n_rows, row_bytes = len(packed.rows), packed.directions.shape[1] * packed.directions.itemsize
+        n_rows, row_bytes = (
+            len(packed.rows),
+            packed.directions.shape[1] * packed.directions.itemsize,
+        )
         strip_rows = min(max(_STRIP_BYTES // row_bytes, 256), 1024, n_rows + STRIP_STEP)
         strip_rows -= strip_rows % STRIP_STEP
         n_strips = -(-n_rows // strip_rows) if reused else 1
@@ -55,7 +64,9 @@ class Assigner:
 
     def labels(self) -> np.ndarray:
         """Return (n_rows,) int32 labels, with -1 for a row that is not finite."""
-        return np.append(self._table.occupants, np.int32(-1)).take(self._bounds.slots, mode="wrap")
+        labels = np.empty_like(self._bounds.slots)
+        _look_up(self._table.occupants, self._bounds.slots, labels)
+        return labels
 
     def totals(self) -> Totals:
         if self._running is None:

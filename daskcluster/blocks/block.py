@@ -21,7 +21,7 @@ def working_type(dtype: np.dtype) -> np.dtype:
 def as_working_rows(rows: np.ndarray) -> np.ndarray:
     """Return contiguous floats in native byte order, with NaN for masked values."""
     if isinstance(rows, np.ma.MaskedArray):
-        rows = rows.astype(working_type(rows.dtype)).filled(np.nan)
+        rows = np.ma.filled(rows.astype(working_type(rows.dtype)), np.nan)
     return np.ascontiguousarray(rows, working_type(rows.dtype))
 
 
@@ -118,9 +118,7 @@ class Block:
         if remember:
             self._assigners[run] = assigner
 
-    def nearest(
-        self, centers: np.ndarray, frame: Frame, run: Hashable = None
-    ) -> np.ndarray:
+    def nearest(self, centers: np.ndarray, frame: Frame, run: Hashable = None) -> np.ndarray:
         with self.assigned(centers, frame, run) as assigner:
             return assigner.labels()
 

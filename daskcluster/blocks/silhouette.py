@@ -10,7 +10,9 @@ from daskcluster.blocks.distances import all_distances
 _TILE_ROWS = 256
 
 
-def silhouettes(sums: np.ndarray, labels: np.ndarray, sizes: np.ndarray, own: np.ndarray) -> np.ndarray:
+def silhouettes(
+    sums: np.ndarray, labels: np.ndarray, sizes: np.ndarray, own: np.ndarray
+) -> np.ndarray:
     """Return each row's silhouette, 0 if it is alone in its cluster.
 
     sums : (n_rows, k) the weighted sum of its distances to each cluster's rows

@@ -118,4 +118,6 @@ def summarize(block: Block) -> Summary:
     if weight == 0:
         return blank
     squares = np.maximum(squares - sums * (sums / weight), 0)
-    return blank._replace(weight=weight, mean=pivot + sums / weight, squares=squares, low=low, high=high)
+    return blank._replace(
+        weight=weight, mean=pivot + sums / weight, squares=squares, low=low, high=high
+    )

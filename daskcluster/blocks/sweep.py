@@ -243,7 +243,9 @@ def sweep(
     strip_rows, place_mask = bounds.upper.shape[1], np.int32((1 << table.place_bits) - 1)
     for start in range(0, len(rows), strip_rows):
         span = slice(start, start + strip_rows)
-        strip = Packed(rows[span], directions[span], lengths[span], positions[span], basis, scale, slack)
+        strip = Packed(
+            rows[span], directions[span], lengths[span], positions[span], basis, scale, slack
+        )
         kept = start // strip_rows % len(bounds.upper)
         slots, upper, lower = bounds.slots[span], bounds.upper[kept], bounds.lower[kept]
         if fresh:

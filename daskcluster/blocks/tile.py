@@ -35,7 +35,9 @@ _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 
 HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
 # Enough rows to keep the multipliers busy, and few enough that their sums stay in registers.
-TILE_ROWS = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
+TILE_ROWS = (
+    8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
+)
 MARGIN = 2.0**-20  # relative to its terms, more than a score's few float32 steps can be off by
 
 

@@ -68,7 +68,7 @@ def _move_rows(
         for first in range(start, min(start + len(movers), len(slots)), 64):
             now, before, bits = slots[first : first + 64], counted[first : first + 64], 0
             for i in range(len(now)):
-                bits |= np.int64(now[i] != before[i]) << i
+                bits |= int(now[i] != before[i]) << i
             n_movers = list_bits(bits, first, movers, n_movers)
         for mover in range(n_movers):
             for column in range(0, min(packed.rows.shape[1], 64), LANES):

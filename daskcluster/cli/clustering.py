@@ -60,7 +60,9 @@ def kmeans(
 @options.output
 @click.option(
     "--criterion",
-    type=click.Choice(["view_field", "calinski_harabasz", "davies_bouldin", "silhouette", "inertia"]),
+    type=click.Choice(
+        ["view_field", "calinski_harabasz", "davies_bouldin", "silhouette", "inertia"]
+    ),
     default="view_field",
     help="The score that chooses k.",
 )

@@ -84,7 +84,8 @@ def block_loaders(
     weight_parts = [] if weights is None else _chunk_nodes(weights, sizes, graph)
 
     enough = min(_SMALLEST_CHUNK // row_bytes(data), min(even))
-    starts, name, loaders, first = np.cumsum([0, *sizes]), unique_name("load-rows"), [], 0
+    starts, name, first = np.cumsum([0, *sizes]), unique_name("load-rows"), 0
+    loaders: list[Task] = []
     for stop in range(1, len(sizes) + 1):
         if starts[stop] - starts[first] >= max(enough, 1) or stop == len(sizes):
             chunks = List(*parts[first:stop]), List(*weight_parts[first:stop])

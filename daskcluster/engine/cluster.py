@@ -18,7 +18,7 @@ _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**26, "MALLOC_MMAP_THRESHOLD_": 2**24}
 
 
 @contextmanager
-def local_workers(n_workers: int, memory_limit: str = "auto") -> Iterator[Client]:
+def local_cluster(n_workers: int, memory_limit: str = "auto") -> Iterator[LocalCluster]:
     """Run worker processes that share this machine's cores, with every port on loopback."""
     setting = "distributed.nanny.pre-spawn-environ"
     with (
@@ -32,8 +32,13 @@ def local_workers(n_workers: int, memory_limit: str = "auto") -> Iterator[Client
             worker_dashboard_address=f"{_LOOPBACK}:0",
             silence_logs=logging.CRITICAL,  # a failed task's error reaches the client anyway
         ) as cluster,
-        Client(cluster) as client,
     ):
+        yield cluster
+
+
+@contextmanager
+def local_workers(n_workers: int, memory_limit: str = "auto") -> Iterator[Client]:
+    with local_cluster(n_workers, memory_limit) as cluster, Client(cluster) as client:
         logger.info("started %d workers; dashboard at %s", n_workers, client.dashboard_link)
         yield client
 

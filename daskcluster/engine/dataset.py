@@ -71,10 +71,11 @@ class Dataset:
     ) -> Result:
         """Combine `function(block, *args)` over the blocks, in one round and a fixed order."""
         graph: Graph = dict(self._sources)
-        prefix, shared = unique_name(name), literal(args)
+        prefix = unique_name(name)
+        shared: Any = literal(args)
         if len(self._groups) > _FAN_IN:  # with many tasks, the arguments travel once
-            key = unique_name("arguments")
-            graph[key], shared = DataNode(key, args), TaskRef(key)
+            shared = TaskRef(unique_name("arguments"))
+            graph[shared.key] = DataNode(shared.key, args)
         leaves = keys = [(prefix, i) for i in range(len(self._groups))]
         for key, group in zip(leaves, self._groups, strict=True):
             graph[key] = Task(key, _fold, List(*group), function, shared, combine)
@@ -111,7 +112,7 @@ def map_rows(
 
     data, prefix = in_row_chunks(data, active_scheduler().n_threads), unique_name(name)
     chunks = (data.chunks[0], (width,)) if width else (data.chunks[0],)
-    layer = {}
+    layer: Graph = {}
     for i, start in enumerate(np.cumsum([0, *chunks[0][:-1]]).tolist()):
         key = (prefix, i, 0)[: len(chunks) + 1]
         layer[key] = Task(key, function, TaskRef((data.name, i, 0)), start)

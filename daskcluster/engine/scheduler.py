@@ -143,7 +143,7 @@ def run_each(
 ) -> list[Any]:
     """Return `function(shared, *args)` for each `args`, as tasks; `shared` travels once."""
     shared_key, prefix = unique_name("shared-rows"), unique_name(name)
-    tasks = {
+    tasks: Graph = {
         (prefix, i): Task((prefix, i), function, TaskRef(shared_key), *map(literal, args))
         for i, args in enumerate(arguments)
     }

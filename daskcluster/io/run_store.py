@@ -94,12 +94,16 @@ def read_run(path: str | PathLike[str], estimators: Mapping[str, Any]) -> Any:
     attrs: dict[str, Any] = dict(group.attrs)
     arrays = dict(group.arrays())
     if attrs["estimator"] not in estimators:
-        raise InputError(f"{path} holds an unknown model, {attrs['estimator']}. Upgrade daskcluster.")
+        raise InputError(
+            f"{path} holds an unknown model, {attrs['estimator']}. Upgrade daskcluster."
+        )
 
     def read(name: str) -> np.ndarray:
         return CheckedArray(arrays[name], fill_absent=False)[(slice(None),) * arrays[name].ndim]
 
-    given = {name.removeprefix(_SETTING): read(name) for name in arrays if name.startswith(_SETTING)}
+    given = {
+        name.removeprefix(_SETTING): read(name) for name in arrays if name.startswith(_SETTING)
+    }
     model = estimators[attrs["estimator"]](**attrs["settings"], **given)
     for attribute, (name, _) in model._stored_arrays.items():
         if name in arrays:

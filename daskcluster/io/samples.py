@@ -31,9 +31,9 @@ class Samples:
 
     def with_weights(self, weights: Any) -> "Samples":
         """Attach a weight for each row. Their values are checked in the first pass."""
-        if np.ndim(weights) == 0:
-            weights = np.broadcast_to(weights, self.shape[0])
         weights = as_numbers(weights, "sample_weight")
+        if weights.ndim == 0:
+            weights = np.broadcast_to(weights, self.shape[0])
         if weights.shape != (self.shape[0],):
             raise InputError(
                 f"sample_weight has shape {weights.shape}; give one weight for each of the "

@@ -64,7 +64,9 @@ def breathe(
     for _ in range(_MOST_CYCLES):
         if depth == 0 or best.inertia == 0:
             break
-        grown, _ = descend(block, frame, _breathe_in(block, frame, best, depth, rng), max_iter, 1e-3)
+        grown, _ = descend(
+            block, frame, _breathe_in(block, frame, best, depth, rng), max_iter, 1e-3
+        )
         shrunk, _ = descend(block, frame, _breathe_out(grown, n_clusters), max_iter, 1e-4)
         if shrunk.inertia < best.inertia * (1 - _LEAST_GAIN):
             best = shrunk

@@ -33,6 +33,11 @@ class Partition(NamedTuple):
         return float(self.scatter.squares.sum())
 
 
+def _rounding(centers: np.ndarray, frame: Frame) -> np.ndarray:
+    """Return the squared distance by which the mean of many equal rows can miss them."""
+    return (1e-10 * np.abs(centers - frame.origin) + 1e-15 * np.abs(centers)).max(axis=1) ** 2
+
+
 @dataclass(eq=False)
 class Run:
     """One start, and where iteration has taken it. `key` names it in the blocks' caches."""
@@ -48,9 +53,10 @@ class Run:
     def finished(self) -> bool:
         return self.converged or self.n_iter >= self.stop.max_iter
 
-    def step_to(self, centers: np.ndarray, weights: np.ndarray) -> None:
+    def step_to(self, centers: np.ndarray, weights: np.ndarray, frame: Frame) -> None:
         steps = centers - self.centers
         shifts = np.einsum("ij,ij->i", steps, steps)
+        shifts[shifts <= _rounding(centers, frame)] = 0
         small = shifts.sum() <= self.stop.shift or shifts @ weights <= self.stop.gain
         reseeded = shifts[weights == 0].any()
         self.centers, self.n_iter = centers, self.n_iter + 1
@@ -88,16 +94,12 @@ def _find_farthest(block: Block, frame: Frame, starts: _Starts, limit: int) -> l
     for key, centers in starts:
         labels = block.nearest(centers, frame, key)
         squares = assigned_squares(block.rows, labels, centers)
-        # The mean of equal rows can miss them by its rounding error.
-        rounding = (1e-13 * (np.abs(centers) + np.abs(frame.origin)).max(axis=1)) ** 2
-        apart = (squares > rounding[labels]) & (block.full_weights() > 0)
+        apart = (squares > _rounding(centers, frame)[labels]) & (block.full_weights() > 0)
         shortlists.append(Shortlist.of(block, np.where(apart, -squares, np.inf), limit))
     return shortlists
 
 
-def _reseed(
-    rows: Rows, frame: Frame, short: Sequence[tuple[Run, np.ndarray, np.ndarray]]
-) -> None:
+def _reseed(rows: Rows, frame: Frame, short: Sequence[tuple[Run, np.ndarray, np.ndarray]]) -> None:
     """Put each empty cluster's new centre on one of the rows farthest from their own."""
     limit = 64 + 4 * max(len(empty) for _, _, empty in short)  # some will be duplicates
     starts = _starts([run for run, _, _ in short])
@@ -123,7 +125,7 @@ def step(rows: Rows, frame: Frame, runs: Sequence[Run], keep_rounds: bool = Fals
     if short:
         _reseed(rows, frame, short)
     for run, centers, total in zip(runs, means, totals, strict=True):
-        run.step_to(centers, total.weights)
+        run.step_to(centers, total.weights, frame)
 
 
 def measure(

@@ -13,9 +13,7 @@ def _tightness(block: Block, centers: np.ndarray) -> float:
     return between_within(descend(block, Frame.around(centers), centers, 100, 1e-4)[0])
 
 
-def cloud_ratio(
-    block: Block, centers: np.ndarray, rng: np.random.Generator
-) -> tuple[float, float]:
+def cloud_ratio(block: Block, centers: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
     """Compare the rows with uniform and Gaussian clouds of the same size and principal variances.
 
     Returns the rows' between-to-within ratio over the highest of the clouds', in the manner of

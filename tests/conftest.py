@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import make_blobs
+
+from daskcluster.engine.cluster import local_cluster
+
+DATA = Path(os.environ.get("DASKCLUSTER_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if not DATA.is_dir():
+        reason = f"the public data sets are not in {DATA}; set DASKCLUSTER_DATA to their folder"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def public(data_folder):
+    return lambda name: np.load(data_folder / f"{name}.npz")
+
+
+@pytest.fixture
+def blobs():
+    return make_blobs()
+
+
+@pytest.fixture(scope="session")
+def _two_workers():
+    with local_cluster(2, "2GB") as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
+def connect(_two_workers):
+    """Call it for a client of two worker processes, active until it is closed."""
+    from distributed import Client
+
+    return lambda: Client(_two_workers)

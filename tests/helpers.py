@@ -1,0 +1,63 @@
+"""Inputs, and references too plain to be wrong."""
+
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
+
+
+def make_blobs(n_rows=600, seed=0):
+    """Three groups of unit variance, more than 10 apart, in four features."""
+    rng = np.random.default_rng(seed)
+    groups = rng.permutation(np.arange(n_rows) % 3)
+    centers = np.array([[0, 0, 0, 0], [12, 0, 5, 0], [0, 12, 0, -5]])
+    return centers[groups] + rng.normal(size=(n_rows, 4)), groups
+
+
+def overlapping(n_rows, n_features, n_groups, seed=0, spread=4.0):
+    rng = np.random.default_rng(seed)
+    centers = rng.normal(size=(n_groups, n_features)) * spread / np.sqrt(n_features)
+    return centers[rng.integers(n_groups, size=n_rows)] + rng.normal(size=(n_rows, n_features))
+
+
+def recovered(labels, groups):
+    return adjusted_rand_score(np.ravel(groups), np.asarray(labels).ravel()) == 1
+
+
+def squares(rows, centers):
+    return cdist(np.asarray(rows, np.float64), centers, "sqeuclidean")
+
+
+def sse(rows, centers):
+    return squares(rows, centers).min(axis=1).sum()
+
+
+def plain_lloyd_step(rows, centers, weights=None):
+    rows, labels = np.asarray(rows, np.float64), squares(rows, centers).argmin(axis=1)
+    weights = np.ones(len(rows)) if weights is None else weights
+    means = centers.copy()
+    for cluster in np.unique(labels[weights > 0]):
+        members = labels == cluster
+        means[cluster] = np.average(rows[members], axis=0, weights=weights[members])
+    return means
+
+
+def counting_reads(rows, chunk_rows):
+    """Return a lazy copy of the rows, and a list that grows each time its first chunk is read."""
+    reads = []
+
+    def read(chunk, block_id):
+        if block_id[0] == 0:
+            reads.append(1)
+        return chunk
+
+    lazy = da.from_array(rows, (chunk_rows, -1))
+    return lazy.map_blocks(read, meta=rows[:0], name=f"count-{id(reads)}"), reads
+
+
+def run_cli(*arguments, **options):
+    command = [sys.executable, "-m", "daskcluster", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)

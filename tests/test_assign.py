@@ -1,0 +1,141 @@
+"""The kernel against plain float64 arithmetic."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import overlapping, plain_lloyd_step, squares
+from numpy.testing import assert_allclose, assert_array_equal
+
+from daskcluster.blocks import packing
+from daskcluster.blocks.assign import Assigner, nearest_centers
+from daskcluster.blocks.packing import Frame, pack
+
+
+def assert_nearest(labels, rows, centers):
+    table = squares(rows, centers)
+    assert labels.min() >= 0
+    assert_allclose(table[np.arange(len(rows)), labels], table.min(axis=1), rtol=1e-13)
+
+
+def follow_lloyd(rows, centers, weights=None, reused=True, n_steps=8):
+    frame = Frame.around(rows)
+    assigner = Assigner(pack(rows, frame), weights, centers, reused)
+    for _ in range(n_steps):
+        assert_nearest(assigner.assign(centers).labels(), rows, centers)
+        expected = plain_lloyd_step(rows, centers, weights)
+        means = assigner.totals().means(frame, centers)
+        scale = np.abs(expected).max(axis=1, keepdims=True) + np.abs(frame.origin).max()
+        assert (np.abs(means - expected) <= 1e-10 * scale).all()
+        centers = expected
+
+
+@pytest.mark.parametrize("reused", [True, False], ids=["pruned", "unpruned"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "k"),
+    [(1, 1, 1), (70, 1, 3), (3001, 3, 16), (2500, 2, 300), (2049, 17, 65), (1500, 130, 100)],
+)
+def test_each_iteration_equals_plain_lloyd(n_rows, n_features, k, dtype, reused):
+    rows = overlapping(n_rows, n_features, k).astype(dtype)
+    follow_lloyd(rows, rows[:k].astype(np.float64), reused=reused)
+
+
+AWKWARD = {
+    "far from the origin": lambda rows, rng: rows + 1e6,
+    "huge": lambda rows, rng: rows * 1e100,
+    "tiny": lambda rows, rng: rows * 1e-100,
+    "mixed units": lambda rows, rng: rows * 10.0 ** rng.integers(-6, 6, rows.shape[1]),
+    "one main axis": lambda rows, rng: rows + 1e4 * rng.normal(size=(len(rows), 1)),
+    "on a line": lambda rows, rng: rows[:, :1] * np.ones(rows.shape[1]),
+    "far tight groups": lambda rows, rng: (
+        rows + 1e7 * rng.normal(size=(4, rows.shape[1]))[rng.integers(4, size=len(rows))]
+    ),
+    "unmasked fill values": lambda rows, rng: np.where(rng.random(rows.shape) < 1e-3, 1e36, rows),
+    "heavy tails": lambda rows, rng: rows / rng.normal(size=(len(rows), 1)) ** 3,
+    "mostly tiny": lambda rows, rng: rows * np.where(rng.random((len(rows), 1)) < 0.4, 1e-14, 1),
+}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_awkward_data_gets_the_nearest_centre(kind, seed):
+    rng = np.random.default_rng(seed)
+    n_features, k = [2, 11, 13, 70][seed], rng.integers(2, 150)
+    rows = AWKWARD[kind](overlapping(1200, n_features, 10, seed), rng)
+    frame, centers = Frame.around(rows), rows[:k].copy()
+    assigner = Assigner(pack(rows, frame), None, centers)
+    for _ in range(6):
+        assert_nearest(assigner.assign(centers).labels(), rows, centers)
+        assert_nearest(nearest_centers(rows, centers), rows, centers)
+        centers = plain_lloyd_step(rows, centers)
+
+
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_rows_a_hair_from_the_boundary(n_features):
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(40, n_features))
+    first, second = centers[rng.integers(40, size=(2, 4000))]
+    share = 0.5 + rng.choice([-1, 1], (4000, 1)) * 10 ** rng.uniform(-11, -2, (4000, 1))
+    rows = first + (second - first) * share
+    assert_array_equal(nearest_centers(rows, centers), squares(rows, centers).argmin(axis=1))
+
+
+@pytest.mark.parametrize("n_features", [2, 20])
+def test_exact_ties_go_to_the_first_centre(n_features):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(3, size=(2000, n_features)).astype(np.float32)
+    assigner = Assigner(pack(rows, Frame.around(rows)), None, rows[:150].astype(float))
+    for start in (0, 0, 1, 200):
+        centers = rows[start : start + 150].astype(float)
+        assert_array_equal(assigner.assign(centers).labels(), squares(rows, centers).argmin(axis=1))
+
+
+def test_float32_directions_serve_many_features_too(monkeypatch):
+    monkeypatch.setattr(packing, "HAS_PAIRED_PRODUCTS", False)  # as on Arm
+    rows = overlapping(1000, 300, 40).astype(np.float32)
+    follow_lloyd(rows, rows[:40].astype(float))
+
+
+def test_weights_of_any_size():
+    rng = np.random.default_rng(0)
+    rows, weights = overlapping(2000, 5, 12), 10.0 ** rng.uniform(-3, 3, 2000)
+    weights[::7], weights[1:40:4] = 0, 1e14
+    follow_lloyd(rows, rows[100:112].copy(), weights)
+
+
+def test_a_far_row_leaves_no_rounding_behind():
+    rows = np.append(overlapping(500, 2, 2), [[1e20, 1e20]], axis=0)
+    frame = Frame.around(rows)
+    before, after = np.array([[0, 0], [-1e21, 0]]), np.array([[0, 0], [1e20, 1e20]])
+    assigner = Assigner(pack(rows, frame), None, before)
+    assigner.assign(before).totals()
+    assert_allclose(assigner.assign(after).totals().means(frame, after)[0], rows[:-1].mean(axis=0))
+
+
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_rows_that_are_not_finite_get_no_label(n_features):
+    rows = overlapping(300, n_features, 5)
+    centers, expected = rows[100:200].copy(), squares(rows, rows[100:200]).argmin(axis=1)
+    rows[[0, 7, 299], [0, 1, 2]] = np.nan, np.inf, -np.inf
+    expected[[0, 7, 299]] = -1
+    assert_array_equal(nearest_centers(rows, centers), expected)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 CPUs")
+@pytest.mark.parametrize(
+    ("cpu", "features", "tile_rows"), [("haswell", "+avx,+avx2,+fma", 4), ("generic", "", 2)]
+)
+def test_other_cpus(cpu, features, tile_rows, tmp_path):
+    settings = {"CPU_NAME": cpu, "CPU_FEATURES": features, "CACHE_DIR": str(tmp_path)}
+    environment = os.environ | {f"NUMBA_{name}": value for name, value in settings.items()}
+    script = (
+        "import sys, pytest, daskcluster.blocks.tile as tile\n"
+        f"assert tile.TILE_ROWS == {tile_rows}\n"
+        f"sys.exit(pytest.main([{__file__!r}, '-qx', '-k', 'not other_cpus']))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
