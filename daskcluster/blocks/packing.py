@@ -53,7 +53,7 @@ class Frame(NamedTuple):
         return cls(origin, scale, axis)
 
     def equals(self, other: "Frame") -> bool:
-        return all(map(np.array_equal, self, other))
+        return self.scale == other.scale and np.array_equal(self[::2], other[::2])
 
 
 def _main_axis(points: np.ndarray) -> np.ndarray:
@@ -111,7 +111,7 @@ def pack_like(rows: np.ndarray, model: Packed, longest: float = LONGEST_ROW) -> 
     """Pack rows in the frame of others. One that is NaN or beyond `longest` gets length inf."""
     _, directions, _, _, *frame = model
     directions = aligned_zeros((len(rows), directions.shape[1]), directions.dtype.type)
-    packed = Packed(frozen(rows), directions, *np.empty((2, len(rows)), np.float32), *frame)  # type: ignore[arg-type]
+    packed = Packed(frozen(rows), directions, *np.empty((2, len(rows)), np.float32), *frame)
     _fill(packed, longest, np.empty(16))
     return packed
 

@@ -17,13 +17,13 @@ import numpy as np
 from daskcluster.blocks.center_table import ROUND_DOWN, ROUND_UP, UNDERFLOW, CenterTable
 from daskcluster.blocks.jit import helper, kernel
 from daskcluster.blocks.packing import NORM, Packed
-from daskcluster.blocks.tile import MARGIN, TILE_ROWS, Tile, rank_tile, screen_tile
+from daskcluster.blocks.tile import LOOKAHEAD, MARGIN, TILE_ROWS, Tile, rank_tile, screen_tile
 from daskcluster.blocks.vectors import (
     LANES,
     lanes_not_above,
     list_bits,
     lowest_bit,
-    prefetch,
+    prefetch_row,
     select,
     squared_distance,
 )
@@ -53,7 +53,7 @@ class Scratch(NamedTuple):
 
     @classmethod
     def for_strip(cls, strip_rows: int) -> "Scratch":
-        size = strip_rows + LANES
+        size = strip_rows + LOOKAHEAD
         picks, leaders, ranks = np.zeros((3, size), np.int64)
         floors, least = np.zeros((2, size), np.float32)
         keys, exact = np.zeros((2, size), np.int32), np.empty(size)
@@ -158,9 +158,9 @@ def _adopt_leaders(
         score = np.int32(leaders[i] >> 32 & ~mask).view(np.float32)
         upper[i] = select(groups[i] >= 0, np.sqrt((score + error) * truncation), upper[i])
         least[i] = np.inf
-    for group in range(len(lower)):
+    for other in range(len(lower)):
         for i in range(len(slots)):
-            bound = lower[group, i] = select(groups[i] == group, seconds[i], lower[group, i])
+            bound = lower[other, i] = select(groups[i] == other, seconds[i], lower[other, i])
             least[i] = select(bound < least[i], bound, least[i])
 
 
@@ -179,8 +179,7 @@ def _settle(
     if n_close == 0:
         return
     for position, i in enumerate(picks[:n_close]):
-        for column in range(0, strip.rows.shape[1], 64 // strip.rows.itemsize):
-            prefetch(strip.rows, picks[position + 2], column)
+        prefetch_row(strip.rows, picks[position + 2], 4096)
         if strip.lengths[i] < np.inf:
             exact[i] = squared_distance(strip.rows, i, table.centers, table.occupants[slots[i]])
             upper[i] = np.sqrt(exact[i]) * strip.scale * ROUND_UP

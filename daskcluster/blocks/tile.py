@@ -22,6 +22,7 @@ from daskcluster.blocks.vectors import (
     LANES,
     address,
     call,
+    emit_prefetch,
     load_lanes,
     not_above,
     shuffle,
@@ -38,6 +39,7 @@ HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
 TILE_ROWS = (
     8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
 )
+LOOKAHEAD = 32  # picks that a tile may read past its start; pruning defeats the CPU's own prefetch
 MARGIN = 2.0**-20  # relative to its terms, more than a score's few float32 steps can be off by
 
 
@@ -47,7 +49,7 @@ class Tile(NamedTuple):
     directions: np.ndarray  # (n_rows, width)
     lengths: np.ndarray  # (n_rows,) float32
     positions: np.ndarray  # (n_rows,) float32
-    picks: np.ndarray  # (>= n_picks + TILE_ROWS,) intp, the rows to score
+    picks: np.ndarray  # (>= n_picks + LOOKAHEAD,) intp, the rows to score
     panels: np.ndarray  # (n_panels, n_words, 16 words), of the directions' type
     terms: np.ndarray  # (n_panels, 3, 16) float32: |c|^2, the factor of |x| * dot, the position
     slack: float
@@ -61,10 +63,7 @@ class _Emitter:
         values = cgutils.unpack_tuple(builder, tile)
         self.tile = Tile(*zip(tile_type.types, values, strict=True))  # type: ignore[arg-type]
         self.paired = tile_type.types[0].dtype == types.int16
-        self.rows = [
-            builder.load(self.at(self.tile.picks, builder.add(start, start.type(row))))
-            for row in range(TILE_ROWS)
-        ]
+        self.rows = self._picked(start)
 
     def at(self, array: Any, *index: Any) -> Any:
         return address(self.context, self.builder, *array, *index)
@@ -93,6 +92,14 @@ class _Emitter:
                 others = self._fma(gap, gap, squares)
             scores.append(self._fma(self._fma(dot, factors, length), length, others))
         return scores
+
+    def prefetch_picks(self, start: Any) -> None:
+        for row in self._picked(start):
+            emit_prefetch(self.builder, self.at(self.tile.directions, row))
+
+    def _picked(self, start: Any) -> list[Any]:
+        places = (self.builder.add(start, start.type(row)) for row in range(TILE_ROWS))
+        return [self.builder.load(self.at(self.tile.picks, place)) for place in places]
 
     def _scalar(self, array: Any, row: Any) -> Any:
         return splat(self.builder, self.builder.load(self.at(array, row)))
@@ -172,6 +179,7 @@ def rank_tile(_: Any, tile: Any, start: Any, place_mask: Any, keys: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code, start = _Emitter(context, builder, tile, *args[:2]), args[1]
         score_bits = splat(builder, builder.not_(args[2]))
+        code.prefetch_picks(builder.add(start, start.type(LOOKAHEAD - TILE_ROWS)))
         best, second = (code.variables(_INTS([2**31 - 1] * LANES)) for _ in range(2))
         with code.each_panel() as panel:
             first_place = builder.mul(builder.trunc(panel, INT32), INT32(LANES))

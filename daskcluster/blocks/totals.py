@@ -13,7 +13,7 @@ from daskcluster.blocks.vectors import (
     list_bits,
     load,
     load_ragged,
-    prefetch,
+    prefetch_row,
     store,
 )
 
@@ -63,16 +63,16 @@ def _move_rows(
     movers: np.ndarray,
 ) -> None:
     """Move each row from the cluster in its `counted` slot, if any, to the one in `slots`."""
-    for start in range(0, len(slots), len(movers)):
-        n_movers = 0
-        for first in range(start, min(start + len(movers), len(slots)), 64):
-            now, before, bits = slots[first : first + 64], counted[first : first + 64], 0
-            for i in range(len(now)):
-                bits |= int(now[i] != before[i]) << i
-            n_movers = list_bits(bits, first, movers, n_movers)
+    n_movers = 0
+    for first in range(0, len(slots), 64):
+        now, before, bits = slots[first : first + 64], counted[first : first + 64], 0
+        for i in range(len(now)):
+            bits |= int(now[i] != before[i]) << i
+        n_movers = list_bits(bits, first, movers, n_movers)
+        if n_movers + 64 <= len(movers) and first + 64 < len(slots):
+            continue
         for mover in range(n_movers):
-            for column in range(0, min(packed.rows.shape[1], 64), LANES):
-                prefetch(packed.rows, movers[min(mover + 12, n_movers - 1)], column)
+            prefetch_row(packed.rows, movers[min(mover + 16, n_movers - 1)], 512)
             row = np.uintp(movers[mover])
             old, new, weight = counted[row], slots[row], weights[row] if len(weights) else 1.0
             _add_row(packed, row, weight, offsets, tallies, occupants[np.uint32(new)])
@@ -81,6 +81,7 @@ def _move_rows(
                 reach = 1 + packed.lengths[row] + abs(packed.positions[row])
                 tallies[occupants[old], _DEPARTED] += weight * reach
             counted[row] = new
+        n_movers = 0
 
 
 class RunningTotals:
@@ -94,7 +95,7 @@ class RunningTotals:
 
     def update(self, slots: np.ndarray, occupants: np.ndarray) -> Totals:
         """Return the totals with row i in cluster `occupants[slots[i]]`."""
-        offsets, tallies, movers = self._offsets, self._tallies, np.empty(2048, np.intp)
+        offsets, tallies, movers = self._offsets, self._tallies, np.empty(512, np.intp)
         state = self._counted, offsets, tallies
         _move_rows(self._packed, self._weights, occupants, slots, *state, movers)
         if not tallies[:, _COUNT].all():

@@ -83,6 +83,11 @@ def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    pointer = builder.bitcast(pointer, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+
+
 def _widen(builder: Any, vector: Any) -> Any:
     doubles = ir.VectorType(ir.DoubleType(), LANES)
     return vector if vector.type == doubles else builder.fpext(vector, doubles)
@@ -191,12 +196,11 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
+def _prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
     """Start bringing `array[row, column]` into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+        emit_prefetch(builder, address(context, builder, array, *args))
 
     return types.void(array, types.intp, types.intp), emit
 
@@ -252,3 +256,12 @@ def list_bits(bits: int, first: int, listed: np.ndarray, count: int) -> int:
         count += 1
         bits &= bits - 1
     return count
+
+
+@helper
+def prefetch_row(array: np.ndarray, row: int, most_bytes: int) -> None:
+    """Start bringing the front of a row into the cache."""
+    n_columns = min(array.shape[1], most_bytes // array.itemsize)
+    for column in range(0, n_columns, 64 // array.itemsize):
+        _prefetch(array, row, column)
+    _prefetch(array, row, n_columns - 1)  # a row need not start on a cache line

@@ -134,10 +134,12 @@ def measure(
     """Assign the rows to each run's centres and measure the clusters, in one pass."""
     around = around or [run.centers for run in runs]
     measures = rows.reduce("measure-clusters", _measure_clusters, frame, _starts(runs), around)
-    return [
-        Partition(run.centers, totals.means(frame, run.centers), spread)
-        for run, (totals, spread) in zip(runs, measures, strict=True)
-    ]
+    partitions = []
+    for run, (totals, spread) in zip(runs, measures, strict=True):
+        one_point = spread.squares <= spread.weights * _rounding(run.centers, frame)
+        spread.squares[one_point] = spread.distances[one_point] = 0
+        partitions.append(Partition(run.centers, totals.means(frame, run.centers), spread))
+    return partitions
 
 
 def descend(
