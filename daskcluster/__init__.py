@@ -7,7 +7,8 @@ from daskcluster._version import __version__
 
 if TYPE_CHECKING:
     from daskcluster.choice import Choice
-    from daskcluster.errors import InputError
+    from daskcluster.errors import InputError, InputWarning
+    from daskcluster.io.convert import convert
     from daskcluster.io.readers import open_samples
     from daskcluster.io.samples import Samples
     from daskcluster.kmeans import KMeans
@@ -18,8 +19,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "Choice": "choice",
     "InputError": "errors",
+    "InputWarning": "errors",
     "KMeans": "kmeans",
     "Samples": "io.samples",
+    "convert": "io.convert",
     "load": "loading",
     "open_samples": "io.readers",
     "select_k": "selection",
@@ -27,9 +30,11 @@ _HOMES = {
 __all__ = [
     "Choice",
     "InputError",
+    "InputWarning",
     "KMeans",
     "Samples",
     "__version__",
+    "convert",
     "load",
     "open_samples",
     "select_k",

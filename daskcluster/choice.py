@@ -55,7 +55,7 @@ class Choice:
 
     @property
     def centers(self) -> Any:
-        return self.model.cluster_centers_
+        return self.model.centers
 
     @property
     def notes(self) -> list[str]:
@@ -81,7 +81,7 @@ class Choice:
         """Write a run store: the chosen model, its labels, and the scores."""
         from daskcluster.io.run_store import write_run
 
-        write_run(path, self.model, self.labels, self, overwrite=overwrite)
+        write_run(path, self.model, self.model._labelling, self, overwrite=overwrite)
 
     def _winner(self, criterion: str) -> int:
         costs = self.scores[criterion].to_numpy() * -CRITERIA[criterion]

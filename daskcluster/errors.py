@@ -1,5 +1,6 @@
 """The error raised for a user's mistake, and checks of plain settings."""
 
+import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -7,6 +8,14 @@ from typing import Any
 
 class InputError(ValueError):
     """The data or a setting cannot be used. The message gives the cause and the remedy."""
+
+
+class InputWarning(UserWarning):
+    """Part of the input was left out, or read in a way that the user should confirm."""
+
+
+def tell(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

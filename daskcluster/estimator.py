@@ -1,8 +1,8 @@
 """What every estimator shares: scikit-learn's conventions, labelling new rows, and saving."""
 
+import math
 from collections.abc import Callable
-from functools import partial
-from os import PathLike
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,9 +13,11 @@ from daskcluster.blocks.block import Block, as_working_rows
 from daskcluster.blocks.scaling import Scaling
 from daskcluster.blocks.summary import summarize
 from daskcluster.engine.dataset import map_rows
-from daskcluster.errors import InputError
-from daskcluster.io.readers import open_samples
+from daskcluster.io.axes import Axes
+from daskcluster.io.paths import AnyPath, table_format
+from daskcluster.io.readers import read_like
 from daskcluster.io.samples import Samples
+from daskcluster.io.staging import check_apart
 from daskcluster.survey import Survey, refuse_flaws
 
 RowFunction = Callable[[np.ndarray], np.ndarray]
@@ -27,11 +29,16 @@ def _apply_to_new_rows(
     rows = as_working_rows(rows)
     values = function(rows if scaling is None else scaling.apply(rows))
     # Rows that are not finite show in the result, so clean rows need no check of their own.
-    usable = values >= 0 if values.ndim == 1 else np.isfinite(values[:, 0])
+    first = values if values.ndim == 1 else values[:, 0]
+    usable = (first >= 0) & (first < np.inf)
     if not usable.all():
         checked = ~usable & ~np.isnan(rows).any(axis=1) if omit else ~usable
         refuse_flaws(summarize(Block(rows[checked], start=start, kept=checked)), whole=False)
     return values
+
+
+def _as_column(function: RowFunction, rows: np.ndarray) -> np.ndarray:
+    return function(rows)[:, None].astype(np.float64)
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -43,13 +50,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         "scale_": ("feature_scale", ("feature",)),
     }
     _stored_values: ClassVar[tuple[str, ...]] = (
-        "n_features_in_",
         "n_omitted_",
         "seed_",
         "fingerprint_",
     )
     nan: str
-    labels_: Any
+    _labelling: tuple[Any, Axes] | None = None  # the fitted rows' labels, flat, and their axes
 
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         raise NotImplementedError
@@ -58,12 +64,45 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Return a picklable function from standardised rows to labels, -1 where not finite."""
         raise NotImplementedError
 
-    def predict(self, X: Any) -> Any:
-        """Label rows: at once if they are in memory, and otherwise as a lazy Dask array."""
-        samples = self._open_new(X)
-        return samples.layout.wrap(self._map(samples, "label-rows", self._labeller(), np.int32))
+    def _describer(self) -> tuple[list[str], RowFunction]:
+        """Return the columns of a table of labels, and a function like `_labeller` for them."""
+        return ["label"], partial(_as_column, self._labeller())
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+    @cached_property
+    def labels_(self) -> Any:
+        """The fitted rows' labels, on the input's index or grid if it has one."""
+        if self._labelling is None:
+            raise AttributeError("This model holds no labels_. Use fit, or predict.")
+        labels, rows = self._labelling
+        return rows.wrap_labels(labels)
+
+    def predict(self, X: Any, **reading: Any) -> Any:
+        """Label rows: at once if they are in memory, and otherwise lazily.
+
+        Features are matched to the fitted ones by name where both have names. Keywords are those
+        of `open_samples`.
+        """
+        labels, rows = self._label(self._open_new(X, **reading))
+        return rows.wrap_labels(labels)
+
+    def write_labels(
+        self, X: Any, path: AnyPath, *, overwrite: bool = False, **reading: Any
+    ) -> None:
+        """Label rows straight into a run store, or into a .parquet, .csv or .tsv table."""
+        check_apart(path, X)
+        samples = self._open_new(X, **reading)
+        if table_format(path):
+            from daskcluster.io.label_tables import write_label_table
+
+            names, describe = self._describer()
+            results = self._map(samples, "label-rows", describe, np.float64, len(names))
+            write_label_table(path, samples.rows, results, names, overwrite)
+        else:
+            from daskcluster.io.run_store import write_run
+
+            write_run(path, self, self._label(samples), overwrite=overwrite)
+
+    def save(self, path: AnyPath, *, overwrite: bool = False) -> None:
         """Write the model, without its training data or labels, as a store for `load`."""
         from daskcluster.io.run_store import write_run
 
@@ -78,20 +117,24 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Forget any earlier fit, and record what was learnt about the input."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
-        self.n_features_in_, self.n_omitted_ = survey.samples.shape[1], survey.n_omitted
+        self._set_features(survey.samples.features, survey.samples.reading)
+        self._labelling, self.n_omitted_ = None, survey.n_omitted
         self.seed_, self.fingerprint_ = survey.seed, survey.fingerprint
         if survey.scaling is not None:
             self.mean_, self.scale_ = survey.scaling
 
-    def _open_new(self, X: Any, sample_weight: Any = None) -> Samples:
+    def _set_features(self, features: Axes, reading: dict[str, Any]) -> None:
+        self._features, self._reading = features, reading
+        self.n_features_in_ = math.prod(features.shape)
+        if features.names:
+            self.feature_names_in_ = np.array(features.names, object)
+
+    def _open_new(self, X: Any, **reading: Any) -> Samples:
         check_is_fitted(self)
-        samples = open_samples(X, weights=sample_weight)
-        if samples.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {samples.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Give the features it was fitted on."
-            )
-        return samples
+        return read_like(X, self._features, self._reading, type(self).__name__, **reading)
+
+    def _label(self, samples: Samples) -> tuple[Any, Axes]:
+        return self._map(samples, "label-rows", self._labeller(), np.int32), samples.rows
 
     def _map(
         self, samples: Samples, name: str, function: RowFunction, dtype: Any, width: int = 0

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.blocks.assign import nearest_centers
 from daskcluster.blocks.block import Block, working_type
-from daskcluster.blocks.distances import all_distances, scatter
+from daskcluster.blocks.distances import all_distances, assigned_squares, scatter
 from daskcluster.blocks.scaling import scale_block
 from daskcluster.blocks.summary import Summary, summarize
 from daskcluster.engine.dataset import Dataset
@@ -25,6 +25,11 @@ from daskcluster.survey import Survey, refuse_flaws, survey
 def _score_block(block: Block, centers: np.ndarray) -> tuple[Summary, float]:
     labels = nearest_centers(block.rows, centers)
     return summarize(block), scatter(block.rows, block.weights, labels, centers).squares.sum()
+
+
+def _label_with_distance(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    labels = nearest_centers(rows, centers)
+    return np.column_stack([labels, np.sqrt(assigned_squares(rows, labels, centers))])
 
 
 def _merge_scores(left: Any, right: Any) -> tuple[Summary, float]:
@@ -58,7 +63,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     Attributes
     ----------
     cluster_centers_ : (n_clusters, n_features) float64
-    labels_ : (n_samples,) int32; NumPy for input in memory, and otherwise a lazy Dask array
+    labels_ : (n_samples,) int32; NumPy for input in memory and otherwise lazy, and as a
+        Series on a table's index or a DataArray on a cube's grid
     inertia_ : the weighted sum of squared distances from all rows to the final centres
     cluster_sizes_ : (n_clusters,) rows in each cluster
     restart_inertias_ : (n_init,) each restart's inertia
@@ -108,6 +114,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self._label_fitted_rows(surveyed, kept)
         return self
 
+    @property
+    def centers(self) -> Any:
+        """`cluster_centers_` under the table's column names, or on the cube's feature axes."""
+        return self._features.wrap_centers(self.cluster_centers_)
+
     def transform(self, X: Any) -> Any:
         """Return each row's distance to each centre, lazily unless the rows are in memory."""
         samples, centers = self._open_new(X), self._centers()
@@ -116,7 +127,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X` under the fitted centres, so that higher is better."""
-        samples = self._open_new(X, sample_weight)
+        samples = self._open_new(X, weights=sample_weight)
         dataset = Dataset(samples.data, samples.weights, self.nan == "omit", passes=False)
         if self._scaling is not None:
             dataset.transform("standardize", scale_block, self._scaling)
@@ -162,9 +173,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         if samples.in_memory:
             assignment = partition.centers, surveyed.frame, run.key
             labels = surveyed.dataset.collect("label-rows", Block.nearest, *assignment, missing=-1)
-            self.labels_ = samples.layout.wrap(labels)
+            self._labelling = labels, samples.rows
         else:
-            self.labels_ = self.predict(samples)
+            self._labelling = self._label(samples)
         if (n_found := np.count_nonzero(partition.scatter.weights)) < self.n_clusters:
             cause = "the data has no more distinct rows" if run.converged else "max_iter is too low"
             warnings.warn(
@@ -180,6 +191,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _labeller(self) -> RowFunction:
         return partial(nearest_centers, centers=self._centers())
+
+    def _describer(self) -> tuple[list[str], RowFunction]:
+        return ["label", "distance"], partial(_label_with_distance, centers=self._centers())
 
     @property
     def _n_features_out(self) -> int:

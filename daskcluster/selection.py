@@ -73,7 +73,7 @@ def select_k(
     ks = _check_settings(k, criterion, view, view_distance, balance, keep, init)
     if keep == "best-round" and init == "auto":
         init = "k-means++"
-    samples = open_samples(X, weights=sample_weight, **reading)
+    samples = open_samples(X, **{"weights": sample_weight} | reading)
     template = KMeans(
         ks[-1],
         init=init,
@@ -156,6 +156,8 @@ def _view_distance(view: Any, surveyed: Survey, kept: list[Restart], shapes: lis
         gap = shapes[first_least(-indices)].gaps.min()
         return gap if gap < np.inf else 0.0
     ranges = surveyed.summary.high - surveyed.summary.low
+    if (extent := surveyed.samples.extent) is not None:
+        ranges = extent if surveyed.scaling is None else extent / surveyed.scaling.scale
     return view * min(ranges[ranges > 0], default=0.0)
 
 

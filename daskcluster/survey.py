@@ -13,7 +13,7 @@ from daskcluster.blocks.scaling import Scaling, scale_block
 from daskcluster.blocks.summary import LARGEST_VALUE, Flaws, Summary, summarize
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.progress import logger
-from daskcluster.errors import InputError, check_choice
+from daskcluster.errors import InputError, check_choice, tell
 from daskcluster.io.samples import Samples
 from daskcluster.solvers.sampling import Sample, draw_sample
 
@@ -117,6 +117,11 @@ def survey(
     seed, (n_rows, n_features) = resolve_seed(random_state), samples.shape
     _check_enough_rows(n_rows, 0, n_clusters)
     dataset = Dataset(samples.data, samples.weights, omit_missing=nan == "omit")
+    if samples.by_columns is not None:
+        tell(
+            "The store is chunked across its samples and is too large to regroup in memory, so "
+            "each read decodes every chunk many times. Run `daskcluster convert` on it once."
+        )
     key = stream(seed, Purpose.PILOT)
     summary, drawn, checksum = dataset.reduce("check-rows", _inspect, key, combine=_Findings.merge)
     refuse_flaws(summary)

@@ -54,6 +54,14 @@ def test_one_seed_gives_one_answer(init, n_rows, connect, monkeypatch):
     assert_same_fit(fit(da.from_array(rows, n_rows // 20)), expected)
 
 
+def test_standardized_fits_do_not_depend_on_chunking(monkeypatch):
+    monkeypatch.setattr(blocking, "_SMALLEST_CHUNK", 1)
+    rows = overlapping(1500, 2, 30, spread=14)
+    model = dc.KMeans(30, standardize=True, random_state=0)
+    for chunks in (500, 333):
+        assert_array_equal(model.fit_predict(da.from_array(rows, chunks)), model.fit_predict(rows))
+
+
 def test_unknown_ragged_and_empty_chunks(blobs):
     rows, groups = blobs
     lazy = da.from_array(rows, 100)

@@ -44,8 +44,9 @@ def test_every_setting_and_result_comes_back(blobs, tmp_path):
     model = dc.KMeans(np.int64(3), init=blobs[0][:3], tol=0.5, random_state=np.random.default_rng())
     model.fit(blobs[0]).save(tmp_path / "model.zarr")
     expected = vars(model) | {"random_state": model.seed_}
-    del expected["labels_"]
-    np.testing.assert_equal(vars(dc.load(tmp_path / "model.zarr")), expected)
+    loaded = vars(dc.load(tmp_path / "model.zarr"))
+    public = [name for name in expected if not name.startswith("_")]
+    np.testing.assert_equal([loaded[name] for name in public], [expected[name] for name in public])
 
 
 def test_xarray_opens_a_run_store(blobs, tmp_path):

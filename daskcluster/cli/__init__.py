@@ -5,7 +5,7 @@ import sys
 import click
 
 from daskcluster._version import __version__
-from daskcluster.cli import clustering, demo
+from daskcluster.cli import clustering, convert, demo
 from daskcluster.errors import InputError
 
 
@@ -15,7 +15,13 @@ def commands() -> None:
     """Cluster data that outgrows one machine."""
 
 
-for command in (clustering.kmeans, clustering.select_k, clustering.predict, demo.demo):
+for command in (
+    clustering.kmeans,
+    clustering.select_k,
+    clustering.predict,
+    convert.convert,
+    demo.demo,
+):
     commands.add_command(command)
 
 

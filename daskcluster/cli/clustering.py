@@ -8,43 +8,58 @@ import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.running import running
 from daskcluster.engine.progress import logger
+from daskcluster.io.paths import table_format
 
 Options = dict[str, Any]
 
 
-def _open(source: str, reading: Options, output: Options) -> "dc.Samples":
-    """Find mistakes in the input and the output before any worker starts."""
-    from daskcluster.io.zarr_writing import check_output
+def check_outputs(output: Options, table: str | None, *inputs: str) -> None:
+    """Find mistakes in the outputs before any work starts."""
+    from daskcluster.io.staging import check_apart, check_output
 
-    samples = dc.open_samples(source, **reading)
-    check_output(**output)
-    return samples
+    if table and not table_format(table):
+        raise dc.InputError(f"--table is {table}; it must end in .parquet, .csv or .tsv.")
+    for path in filter(None, [output["path"], table]):
+        check_apart(path, *inputs)
+        check_output(path, output["overwrite"], is_file=bool(table_format(path)))
 
 
-def _write(output: Options, model: Any, labels: Any, choice: Any = None) -> None:
-    from daskcluster.io.run_store import write_run
-
-    logger.info("labelling every row")
-    write_run(output["path"], model, labels, choice, overwrite=output["overwrite"])
-    logger.info("wrote %s", output["path"])
+def write_results(
+    output: Options, table: str | None, model: Any, samples: Any, choice: Any = None
+) -> None:
+    for path in filter(None, [output["path"], table]):
+        logger.info("labelling every row")
+        if table_format(path) or choice is None:
+            model.write_labels(samples, path, overwrite=output["overwrite"])
+        else:
+            choice.save(path, overwrite=output["overwrite"])
+        logger.info("wrote %s", path)
 
 
 @click.command()
 @options.source
 @click.option("--k", "n_clusters", type=options.COUNT, required=True, help="How many clusters.")
 @options.output
+@options.table
 @click.option("--n-init", type=options.COUNT, default=1, help="Restarts; the best is kept.")
 @options.fitting
 @options.reading
 @options.workers
 def kmeans(
-    source: str, output: Options, fitting: Options, reading: Options, workers: Options, **rest: Any
+    source: str,
+    table: str | None,
+    output: Options,
+    fitting: Options,
+    reading: Options,
+    workers: Options,
+    **rest: Any,
 ) -> None:
     """Cluster INPUT into k groups."""
-    samples = _open(source, reading, output)
-    with running(**workers):
+    check_outputs(output, table, source)
+    with running(source, **workers):
+        samples = dc.open_samples(source, **reading)
         model = dc.KMeans(**fitting, **rest).fit(samples)
-        _write(output, model, model.labels_)
+        write_results(output, table, model, samples)
     ending = "converged" if model.converged_ else "NOT converged; raise --max-iter"
     sizes = model.cluster_sizes_
     click.echo(f"{model.n_clusters} clusters of {sizes.min():,} to {sizes.max():,} rows")
@@ -58,6 +73,7 @@ def kmeans(
 @options.source
 @click.option("--k", type=options.parse_ks, default="2:20", metavar="FIRST:LAST", help="Inclusive.")
 @options.output
+@options.table
 @click.option(
     "--criterion",
     type=click.Choice(
@@ -86,13 +102,20 @@ def kmeans(
 @options.reading
 @options.workers
 def select_k(
-    source: str, output: Options, fitting: Options, reading: Options, workers: Options, **rest: Any
+    source: str,
+    table: str | None,
+    output: Options,
+    fitting: Options,
+    reading: Options,
+    workers: Options,
+    **rest: Any,
 ) -> None:
     """Choose the number of clusters in INPUT, and label it."""
-    samples = _open(source, reading, output)
-    with running(**workers):
+    check_outputs(output, table, source)
+    with running(source, **workers):
+        samples = dc.open_samples(source, **reading)
         choice = dc.select_k(samples, **fitting, **rest)
-        _write(output, choice.model, choice.labels, choice)
+        write_results(output, table, choice.model, samples, choice)
     click.echo(choice)
 
 
@@ -100,6 +123,7 @@ def select_k(
 @click.argument("run")
 @options.source
 @options.output
+@options.table
 @click.option(
     "--nan",
     type=click.Choice(["raise", "omit"]),
@@ -108,12 +132,19 @@ def select_k(
 @options.reading
 @options.workers
 def predict(
-    run: str, source: str, nan: str | None, output: Options, reading: Options, workers: Options
+    run: str,
+    source: str,
+    nan: str | None,
+    table: str | None,
+    output: Options,
+    reading: Options,
+    workers: Options,
 ) -> None:
     """Label INPUT with the model in RUN."""
-    model = dc.load(run)
-    model.nan = nan or model.nan
-    samples = _open(source, reading, output)
-    with running(**workers):
-        _write(output, model, model.predict(samples))
+    check_outputs(output, table, source, run)
+    with running(source, **workers):
+        model = dc.load(run)
+        model.nan = nan or model.nan
+        samples = model._open_new(source, **reading)
+        write_results(output, table, model, samples)
     click.echo(f"Labelled {samples.shape[0]:,} rows")

@@ -1,5 +1,6 @@
 """Options that several commands share. Each group reaches a command as one dictionary."""
 
+import csv
 import functools
 import re
 from collections.abc import Callable
@@ -57,12 +58,46 @@ def _parse_memory(text: str) -> str:
     return text
 
 
+def _names(text: str) -> list[str]:
+    """Split at commas; a name that holds one can be put in double quotes."""
+    return next(csv.reader([text], skipinitialspace=True))
+
+
+def _delimiter(text: str) -> str:
+    return "\t" if text in ("tab", "\\t") else text
+
+
 COUNT = click.IntRange(min=1)
 
 source = click.argument("source", metavar="INPUT")
 
 reading = _group(
     "reading",
+    _option("--variable", type=_names, metavar="NAME", help="Which array of a group or file."),
+    _option("--sample-dims", type=_names, metavar="A,B", help="The dimensions that index samples."),
+    _option("--columns", type=_names, metavar="A,B", help="The features of a table."),
+    _option("--id-column", metavar="NAME", help="The column that names each row in outputs."),
+    _option("--weights", metavar="NAME", help="The column or variable that weights each row."),
+    _option("--na-values", type=_names, metavar="A,B", help="Further values that mean missing."),
+    _option(
+        "--as",
+        "picture",
+        type=click.Choice(["colors", "points"]),
+        help="Read a picture's colours, or the places of its bright pixels.  [default: colors]",
+    ),
+    _option("--delimiter", type=_delimiter, metavar="CHAR", help="CSV: between cells, or 'tab'."),
+    _option("--decimal", type=click.Choice([".", ","]), default=".", help="CSV: the decimal mark."),
+    _option("--thousands", metavar="CHAR", help="CSV: what groups thousands."),
+    _option(
+        "--header-line", type=click.IntRange(min=0), help="CSV: the header's line; 0 for none."
+    ),
+    _option(
+        "--skip-rows",
+        type=click.IntRange(min=0),
+        default=0,
+        help="CSV: rows after the header to skip.",
+    ),
+    _option("--encoding", default="utf-8", help="CSV: the text encoding."),
     _option(
         "--absent-chunks",
         type=click.Choice(["raise", "fill"]),
@@ -75,6 +110,10 @@ output = _group(
     "output",
     _option("--out", "path", required=True, metavar="PATH", help="Where to write the result."),
     _option("--overwrite", is_flag=True, help="Replace an earlier result, once this one is whole."),
+)
+
+table = click.option(
+    "--table", metavar="FILE", help="Also write ids and labels as a .parquet, .csv or .tsv table."
 )
 
 fitting = _group(

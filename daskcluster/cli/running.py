@@ -9,6 +9,7 @@ from typing import Any
 
 from daskcluster.engine.progress import logger, watched_by
 from daskcluster.errors import InputError
+from daskcluster.io.paths import existing
 
 
 @contextmanager
@@ -46,11 +47,13 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 @contextmanager
 def running(
+    source: str,
     workers: int | None = None,
     scheduler: str | None = None,
     memory_limit: str | None = None,
     quiet: bool = False,
 ) -> Iterator[None]:
+    existing(source)  # a mistyped path should not wait for the workers
     if workers and scheduler:
         raise InputError("--workers starts a cluster and --scheduler joins one; give only one.")
     if memory_limit and not workers:

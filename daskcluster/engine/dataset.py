@@ -18,6 +18,10 @@ _CACHE_SHARE = 0.12
 _FAN_IN = 8
 
 
+def would_hold(n_bytes: int) -> bool:
+    return n_bytes <= _ROWS_SHARE * active_scheduler().memory
+
+
 def _fold(blocks: list[Block], function: Callable[..., Any], args: Any, combine: Any) -> Any:
     return functools.reduce(combine, (function(block, *args) for block in blocks))
 

@@ -11,6 +11,7 @@ import dask
 import psutil
 from dask.base import get_scheduler
 from dask.callbacks import Callback
+from dask.core import flatten
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.threaded import get as threaded_get
@@ -149,6 +150,17 @@ def run_each(
     }
     graph = {shared_key: DataNode(shared_key, shared), **tasks}
     return active_scheduler().run(name, graph, list(tasks))
+
+
+def compute(name: str, collection: Any) -> None:
+    """Compute Dask collections for their effects, reporting progress."""
+    graph: Graph = {}
+    keys: list[Any] = []
+    for part in collection if isinstance(collection, tuple | list) else [collection]:
+        part_keys = list(flatten(part.__dask_keys__()))
+        graph.update(part.__dask_optimize__(part.__dask_graph__(), part_keys))
+        keys += part_keys
+    active_scheduler().run(name, graph, keys)
 
 
 def literal(value: Any) -> DataNode:

@@ -6,19 +6,15 @@ Zarr reads an absent chunk as the fill value, which would become a cluster at ze
 import re
 from itertools import product
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Any
 
 import zarr
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from daskcluster.errors import InputError
+from daskcluster.io.paths import existing, is_url, public
 
 _METADATA = re.compile(r"(^|/)(zarr\.json|\.z\w+)$")
-
-
-def is_url(path: str | PathLike[str]) -> bool:
-    return "://" in fspath(path)
 
 
 class CheckedStore(WrapperStore):
@@ -51,18 +47,16 @@ class CheckedStore(WrapperStore):
         return value
 
 
-def open_node(path: str | PathLike[str]) -> Any:
+def open_node(path: str | PathLike[str], storage_options: Any = None) -> Any:
     """Open the Zarr array or group at a path or URL, for reading."""
     if is_url(path):
-        store: Any = FsspecStore.from_url(fspath(path), read_only=True)
+        store: Any = FsspecStore.from_url(fspath(path), storage_options, read_only=True)
     else:
-        if not Path(path).expanduser().exists():
-            raise FileNotFoundError(f"{path} does not exist. Check the path.")
-        store = LocalStore(Path(path).expanduser().resolve(), read_only=True)  # for any worker
+        store = LocalStore(existing(path), read_only=True)
     try:
         return zarr.open(store, mode="r")
     except FileNotFoundError:
-        raise InputError(f"{path} is not a Zarr store. Check the path.") from None
+        raise InputError(f"{public(path)} is not a Zarr store. Check the path.") from None
 
 
 class CheckedArray:

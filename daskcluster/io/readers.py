@@ -1,29 +1,225 @@
-"""`open_samples`: any input as `Samples`."""
+"""`open_samples`: any input as `Samples`. Each reader is imported only when it is needed."""
 
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from daskcluster.errors import InputError
-from daskcluster.io.samples import Samples, as_matrix
+from daskcluster.io.axes import Axes
+from daskcluster.io.options import ReadOptions
+from daskcluster.io.paths import AnyPath, existing, is_url, public, suffix
+from daskcluster.io.samples import Samples, as_numbers
+
+_SUFFIXES = {
+    "csv": (".csv", ".tsv", ".txt", ".tab", ".dat", ".data"),
+    "parquet": (".parquet", ".parq", ".pq"),
+    "picture": (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
+    "npy": (".npy",),
+    "npz": (".npz",),
+    "mat": (".mat",),
+    "netcdf": (".nc", ".nc4"),
+}
+_KINDS = {ending: kind for kind, endings in _SUFFIXES.items() for ending in endings}
 
 
-def open_samples(source: Any, *, weights: Any = None, absent_chunks: str = "raise") -> Samples:
-    """Open rows to cluster: the path of a Zarr array, or a NumPy, Dask or Zarr array."""
-    samples = source if isinstance(source, Samples) else _read(source, absent_chunks)
-    return samples if weights is None else samples.with_weights(weights)
+def open_samples(
+    source: Any,
+    *,
+    variable: str | Sequence[str] | None = None,
+    sample_dims: str | Sequence[str | int] | None = None,
+    columns: Sequence[str] | None = None,
+    id_column: str | None = None,
+    weights: Any = None,
+    na_values: Sequence[str | float] | None = None,
+    picture: str | None = None,
+    delimiter: str | None = None,
+    decimal: str = ".",
+    thousands: str | None = None,
+    header_line: int | None = None,
+    skip_rows: int = 0,
+    encoding: str = "utf-8",
+    absent_chunks: str = "raise",
+    storage_options: dict[str, Any] | None = None,
+) -> Samples:
+    """Open rows to cluster, keeping what is needed to put labels back on the grid or index.
+
+    Parameters
+    ----------
+    source : a NumPy, Dask, Zarr or xarray array, a pandas or Dask table, or a path or URL
+        Files may be Zarr, Parquet, CSV, .npy, .npz, .mat, netCDF or pictures.
+    variable : which array of a group or file; several become features side by side
+    sample_dims : the dimensions, by name or position, that index samples; the rest are features
+    columns : the features of a table. By default all columns of numbers that are not ids.
+    id_column : the column that names each row in outputs
+    weights : a weight for each row, or the name of the column or variable that holds them
+    na_values : further numbers or words that mean "missing"
+    picture : "colors" for each pixel's colour, or "points" for the places of bright pixels
+    delimiter, decimal, thousands, encoding : how a CSV file is written
+    header_line : the line of a CSV file's header, counting from 1, or 0 if it has none
+    skip_rows : how many rows after that header are not data, such as a row of units
+    absent_chunks : "fill" reads a Zarr chunk that is not stored as the fill value
+    storage_options : for fsspec, with a URL
+    """
+    settings = dict(locals())
+    del settings["source"], settings["weights"]
+    return read(source, weights, **settings)
 
 
-def _is_a(value: Any, module: str, name: str) -> bool:
+def read_options(weights: Any = None, **settings: Any) -> ReadOptions:
+    return ReadOptions(weights_name=weights if isinstance(weights, str) else None, **settings)
+
+
+def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
+    """Do what `open_samples` does, taking any field of `ReadOptions`."""
+    options = read_options(weights, **settings)
+    samples = (
+        _read_path(source, options)
+        if isinstance(source, str | PathLike)
+        else _read_object(source, options)
+    )
+    if options.columns and not _is_table(source):
+        from daskcluster.io.matching import select_features
+
+        samples = select_features(samples, options.columns)
+    samples = samples.with_missing(options.missing_numbers)
+    if options.na_values:
+        samples = replace(
+            samples, reading=samples.reading | {"na_values": list(map(str, options.na_values))}
+        )
+    if weights is None or isinstance(weights, str):
+        return samples
+    return samples.with_weights(_aligned(weights, samples))
+
+
+def read_like(
+    source: Any, features: Axes, fitted_with: dict[str, Any], model_name: str, **settings: Any
+) -> Samples:
+    """Read new rows for a model, with its features in its order. Weights are not carried over."""
+    for name, value in fitted_with.items():
+        if not settings.get(name) and _takes(source, name):
+            settings[name] = value
+    samples = read(source, fitted=features, **settings)
+    if samples.features.coords or samples.features.labelled or samples.shape[1:] != features.shape:
+        from daskcluster.io.matching import match_features
+
+        return match_features(samples, features, model_name)
+    return samples
+
+
+def _takes(source: Any, option: str) -> bool:
+    """Tell whether an option that read the fitted input makes sense for this one."""
+    kind = kind_of(source) if isinstance(source, str | PathLike) else None
+    if option == "picture":
+        return kind == "picture"
+    if option == "variable":
+        return kind in ("zarr", "npz", "mat", "netcdf") or _is_a(source, "xarray", "Dataset")
+    if option == "sample_dims":  # by position
+        return kind in ("zarr", "npy", "npz", "mat") or getattr(source, "ndim", 0) > 2
+    return True
+
+
+def _is_a(value: Any, module: str, *names: str) -> bool:
     """Test a type without importing its library, which a value of that type would have done."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+    library = sys.modules.get(module)
+    return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
 
 
-def _read(source: Any, absent_chunks: str) -> Samples:
-    if isinstance(source, str | PathLike) or _is_a(source, "zarr", "Array"):
-        from daskcluster.io.zarr_reading import read_zarr
+def _is_table(source: Any) -> bool:
+    if isinstance(source, str | PathLike):
+        return kind_of(source) in ("csv", "parquet")
+    return _is_a(source, "pandas", "DataFrame") or _is_a(source, "dask.dataframe", "DataFrame")
 
-        return read_zarr(source, absent_chunks)
-    if hasattr(source, "toarray"):
-        raise InputError("Sparse input is not supported. Pass X.toarray() if that fits in memory.")
-    return Samples(as_matrix(source))
+
+def _aligned(weights: Any, samples: Samples) -> Any:
+    """Match labelled weights to the rows by label rather than by position."""
+    if _is_a(weights, "xarray", "DataArray") and samples.rows.labelled:
+        return _reader("cubes").flat_weights(weights, samples.rows)
+    index = samples.rows.index
+    if (
+        _is_a(weights, "pandas", "Series")
+        and _is_a(index, "pandas", "Index")
+        and not weights.index.equals(index)
+    ):
+        if not (weights.index.is_unique and index.isin(weights.index).all()):
+            raise InputError(
+                "sample_weight has another index than the table. Reindex it, or pass an array."
+            )
+        return weights.reindex(index)
+    return weights
+
+
+def _reader(name: str) -> Any:
+    return import_module(f"daskcluster.io.{name}")
+
+
+def kind_of(path: AnyPath) -> str:
+    """Tell a file's format by its ending, and a folder's by what it holds."""
+    local = None if is_url(path) else Path(existing(path))
+    if local is not None and local.is_dir():
+        is_zarr = any((local / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+        is_parquet = not is_zarr and any(
+            suffix(f) in _SUFFIXES["parquet"] for f in local.rglob("*")
+        )
+        return "parquet" if is_parquet else "zarr"
+    kind = _KINDS.get(suffix(path))
+    if kind is None and local is not None:
+        raise InputError(
+            f"{public(path)} has an ending that names no known format. Give a Zarr store, or save "
+            f"it as {', '.join(endings[0] for endings in _SUFFIXES.values())}."
+        )
+    return kind or "zarr"
+
+
+def open_table(path: AnyPath, options: ReadOptions) -> Any:
+    """Open a CSV or Parquet file; it has a `plan`, `batches()` and `samples()`."""
+    if kind_of(path) == "csv":
+        return _reader("csv_reading").CsvTable(existing(path), options)
+    return _reader("parquet_reading").ParquetTable(existing(path), options)
+
+
+def _read_path(path: AnyPath, options: ReadOptions) -> Samples:
+    kind = kind_of(path)
+    if kind in ("csv", "parquet"):
+        return open_table(path, options).samples()
+    if kind == "zarr":
+        return _read_object(
+            _reader("checked_store").open_node(path, options.storage_options), options
+        )
+    if kind == "picture":
+        return _reader("pictures").read_picture(existing(path), options)
+    files = _reader("array_files")
+    readers = {
+        "npy": files.read_npy,
+        "npz": files.read_npz,
+        "mat": files.read_mat,
+        "netcdf": files.read_netcdf,
+    }
+    return readers[kind](existing(path), options)
+
+
+def _read_object(source: Any, options: ReadOptions) -> Samples:
+    if isinstance(source, Samples):
+        options.allow("Samples, which are already open", "columns")
+        return source
+    if _is_a(source, "zarr", "Array", "Group"):
+        return _reader("zarr_reading").read_zarr(source, options)
+    if _is_a(source, "xarray", "DataArray"):
+        return _reader("cubes").read_cube(source, options)
+    if _is_a(source, "xarray", "Dataset"):
+        return _reader("cubes").read_dataset(source, options)
+    if _is_a(source, "pandas", "DataFrame"):
+        return _reader("frames").read_pandas(source, options)
+    if _is_a(source, "dask.dataframe", "DataFrame"):
+        return _reader("frames").read_dask_frame(source, options)
+    if hasattr(source, "to_pandas") or (isinstance(source, np.ndarray) and source.dtype.names):
+        return _reader("frames").read_records(source, options)
+    options.allow("an array", "sample_dims")
+    if options.sample_dims:
+        return _reader("cubes").read_array(as_numbers(source, "X"), options)
+    return Samples.of_matrix(source)

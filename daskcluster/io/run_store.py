@@ -1,8 +1,8 @@
 """A fitted model, and optionally its labels and scores, as a Zarr group that xarray opens."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,17 @@ import xarray as xr
 import zarr
 
 from daskcluster.errors import InputError
-from daskcluster.io.checked_store import CheckedArray, open_node
-from daskcluster.io.zarr_reading import lazy_array
-from daskcluster.io.zarr_writing import FORMAT_VERSION, write_store
+from daskcluster.io.axes import Axes
+from daskcluster.io.checked_store import open_node
+from daskcluster.io.paths import AnyPath
+from daskcluster.io.stored_axes import (
+    coordinates_attribute,
+    describe_axes,
+    restore_axes,
+    stored_dims,
+)
+from daskcluster.io.zarr_reading import open_dataset
+from daskcluster.io.zarr_writing import FORMAT_VERSION, new_store, write_variables
 
 _LIBRARIES = ("numpy", "numba", "dask", "zarr")
 _SETTING = "setting_"
@@ -38,6 +46,7 @@ def _describe_model(model: Any) -> xr.Dataset:
         {name.rstrip("_"): _plain(getattr(model, name)) for name in model._stored_values},
         estimator=type(model).__name__,
         settings=settings,
+        reading=model._reading,
         library_versions={library: version(library) for library in _LIBRARIES},
     )
 
@@ -58,22 +67,42 @@ def _describe_choice(choice: Any) -> xr.Dataset:
 
 
 def write_run(
-    path: str | PathLike[str],
+    path: AnyPath,
     model: Any,
-    labels: Any = None,
+    labelling: tuple[Any, Axes] | None = None,
     choice: Any = None,
     *,
     overwrite: bool,
 ) -> None:
+    """`labelling` is a flat array of labels, with the axes that they belong on."""
     dataset = _describe_model(model)
     if choice is not None:
         dataset = dataset.merge(_describe_choice(choice), combine_attrs="no_conflicts")
-    if labels is not None:
-        dataset["labels"] = ("sample",), labels
-    write_store(path, dataset, overwrite)
+    attrs, taken = (
+        dict(dataset.attrs),
+        {"labels", *map(str, dataset.variables), *map(str, dataset.dims)},
+    )
+    attrs["features"], coords = describe_axes(model._features, taken - {"feature"})
+    variables = {str(name): variable for name, variable in dataset.variables.items()}
+    for name, variable in variables.items():
+        if variable.dims[-1] == "feature":
+            dims = variable.dims[:-1] + stored_dims(attrs["features"])
+            cube = model._features.unflatten_columns(variable.values)
+            variables[name] = xr.Variable(dims, cube, coordinates_attribute(coords))
+    if labelling is not None:
+        labels, rows = labelling
+        attrs["rows"], row_coords = describe_axes(
+            rows, taken | set(attrs["features"]["stored_names"].values())
+        )
+        marks = coordinates_attribute(row_coords)
+        variables["labels"] = xr.Variable(stored_dims(attrs["rows"]), rows.unflatten(labels), marks)
+        coords |= row_coords
+    with new_store(path, overwrite) as group:
+        write_variables(group, variables | coords, "write-labels")
+        group.attrs.update(attrs)
 
 
-def _open_run(path: str | PathLike[str]) -> zarr.Group:
+def _open_run(path: AnyPath) -> zarr.Group:
     group = open_node(path)
     if not isinstance(group, zarr.Group) or "estimator" not in group.attrs:
         raise InputError(f"{path} holds no model. Give a run store, or a path from model.save.")
@@ -88,28 +117,35 @@ def _open_run(path: str | PathLike[str]) -> zarr.Group:
     return group
 
 
-def read_run(path: str | PathLike[str], estimators: Mapping[str, Any]) -> Any:
+def read_run(path: AnyPath, estimators: Mapping[str, Any]) -> Any:
     """Rebuild the model in a store; `estimators` gives the class for each name."""
     group = _open_run(path)
     attrs: dict[str, Any] = dict(group.attrs)
-    arrays = dict(group.arrays())
     if attrs["estimator"] not in estimators:
         raise InputError(
             f"{path} holds an unknown model, {attrs['estimator']}. Upgrade daskcluster."
         )
 
-    def read(name: str) -> np.ndarray:
-        return CheckedArray(arrays[name], fill_absent=False)[(slice(None),) * arrays[name].ndim]
+    dataset = open_dataset(dict(group.arrays()), fill_absent=False)
+    features = restore_axes(attrs["features"], dataset, eager=True)
 
-    given = {
-        name.removeprefix(_SETTING): read(name) for name in arrays if name.startswith(_SETTING)
-    }
+    def read(name: str) -> np.ndarray:
+        values = dataset[name].compute(scheduler="synchronous").values
+        if dataset[name].dims[-len(features.dims) :] == stored_dims(attrs["features"]):
+            return values.reshape(*values.shape[: -len(features.dims)], -1)
+        return values
+
+    names = list(map(str, dataset.variables))
+    given = {name.removeprefix(_SETTING): read(name) for name in names if name.startswith(_SETTING)}
     model = estimators[attrs["estimator"]](**attrs["settings"], **given)
+    model._set_features(features, attrs["reading"])
     for attribute, (name, _) in model._stored_arrays.items():
-        if name in arrays:
+        if name in names:
             setattr(model, attribute, read(name))
     for attribute in model._stored_values:
         setattr(model, attribute, attrs[attribute.rstrip("_")])
-    if "labels" in arrays:
-        model.labels_ = lazy_array(arrays["labels"])
+    if "labels" in names:
+        rows = restore_axes(attrs["rows"], dataset)
+        rows = replace(rows, labelled=rows.labelled or bool(rows.coords))
+        model._labelling = dataset["labels"].data.reshape(-1), rows
     return model

@@ -1,12 +1,9 @@
-"""Write a store so that it appears whole or not at all."""
+"""Write Zarr groups that hold every chunk, with checksums, and that xarray opens."""
 
-import shutil
-import uuid
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,91 +12,23 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from daskcluster._version import __version__
+from daskcluster.engine.scheduler import compute
 from daskcluster.errors import InputError
-from daskcluster.io.checked_store import is_url
+from daskcluster.io.axes import is_lazy
+from daskcluster.io.paths import AnyPath
+from daskcluster.io.staging import staged
 
 FORMAT_VERSION = 1
 _CHUNK_BYTES = 2**23
-# LZ4 reads about twice as fast as Zarr's default, and the checksum catches a flipped bit.
-_COMPRESSORS = BloscCodec(cname="lz4", clevel=1), Crc32cCodec()
-
-
-def _is_ours(path: Path) -> bool:
-    try:
-        return "daskcluster_version" in zarr.open_group(path, mode="r").attrs
-    except (OSError, ValueError):
-        return False
-
-
-def check_output(path: str | PathLike[str], overwrite: bool) -> Path:
-    """Refuse an output that cannot be written or must not be replaced; return its full path."""
-    if is_url(path):
-        raise InputError(f"{path} is a URL; give a local path as the output.")
-    target = Path(path).expanduser().resolve()
-    if target.exists():
-        if not _is_ours(target):
-            raise FileExistsError(
-                f"{path} exists and daskcluster did not write it, so it is never replaced. "
-                "Choose another output."
-            )
-        if not overwrite:
-            raise FileExistsError(
-                f"{path} exists. Choose another output, or pass overwrite=True (--overwrite)."
-            )
-    try:
-        probe = _beside(target, "probe")
-        probe.mkdir(parents=True)
-        probe.rmdir()
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another output.") from None
-    return target
-
-
-def _beside(target: Path, role: str) -> Path:
-    return target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.{role}")
+_TEXT_BYTES = 64  # a guess, for sizing chunks
 
 
 @contextmanager
-def _staged(path: str | PathLike[str], overwrite: bool) -> Iterator[Path]:
-    """Lend a hidden path beside the output, and rename it into place once it is filled."""
-    target = check_output(path, overwrite)
-    staging, replaced = _beside(target, "partial"), _beside(target, "replaced")
-    try:
-        yield staging
-        check_output(path, overwrite)  # another job may have finished meanwhile
-        if target.exists():
-            target.rename(replaced)
-        staging.rename(target)
-    finally:
-        if replaced.exists() and not target.exists():
-            replaced.rename(target)
-        for leftover in (staging, replaced):
-            shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _chunk_shape(variable: xr.Variable) -> tuple[int, ...]:
-    row_bytes = max(int(np.prod(variable.shape[1:])) * variable.dtype.itemsize, 1)
-    chunks = max(_CHUNK_BYTES // row_bytes, 1), *variable.shape[1:]
-    return tuple(max(min(n, length), 1) for n, length in zip(chunks, variable.shape, strict=False))
-
-
-def write_store(path: str | PathLike[str], dataset: xr.Dataset, overwrite: bool) -> None:
-    """Write every chunk, with checksums. Lazy variables are computed and written by the workers."""
-    dataset = dataset.drop_encoding()
-    encoding: dict[Any, Any] = {}
-    for name, variable in list(dataset.variables.items()):
-        chunks = _chunk_shape(variable)
-        encoding[name] = {"chunks": chunks, "compressors": _COMPRESSORS}
-        if variable.chunks is not None:  # two tasks that write one chunk lose data
-            dataset[name] = variable.chunk(dict(zip(variable.dims, chunks, strict=True)))
-
-    with _staged(path, overwrite) as staging, warnings.catch_warnings():
-        # xarray in turn warns its readers when the metadata is not consolidated.
-        warnings.filterwarnings("ignore", "Consolidated metadata")
-        dataset.to_zarr(
-            staging, encoding=encoding, zarr_format=3, consolidated=False, write_empty_chunks=True
-        )
-        group = zarr.open_group(staging, mode="r+")
+def new_store(path: AnyPath, overwrite: bool) -> Iterator[zarr.Group]:
+    """Lend an empty group, which takes its place at `path` once it is filled and checked."""
+    with staged(path, overwrite) as staging:
+        group = zarr.create_group(staging, zarr_format=3)
+        yield group
         for name, array in group.arrays():
             if array.nchunks_initialized != array.nchunks:
                 raise InputError(
@@ -109,4 +38,89 @@ def write_store(path: str | PathLike[str], dataset: xr.Dataset, overwrite: bool)
         group.attrs.update(
             daskcluster_version=__version__, format_version=FORMAT_VERSION, complete=True
         )
-        zarr.consolidate_metadata(staging)
+        with warnings.catch_warnings():
+            # xarray in turn warns its readers when the metadata is not consolidated.
+            warnings.filterwarnings("ignore", "Consolidated metadata")
+            zarr.consolidate_metadata(staging)
+
+
+def chunk_rows(row_shape: tuple[int, ...], dtype: np.dtype) -> int:
+    value_bytes = _TEXT_BYTES if dtype.kind in "OTU" else dtype.itemsize
+    return max(_CHUNK_BYTES // max(math.prod(row_shape) * value_bytes, 1), 1)
+
+
+def create_array(
+    group: zarr.Group,
+    name: str,
+    dims: tuple[Any, ...],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    attrs: dict[str, Any] | None = None,
+    chunks: tuple[int, ...] | None = None,
+) -> zarr.Array:
+    """Create an array, by default chunked along its first dimension only."""
+    chunks = chunks or (min(chunk_rows(shape[1:], dtype), shape[0]), *shape[1:])
+    return group.create_array(
+        name,
+        shape=shape,
+        chunks=tuple(max(length, 1) for length in chunks),
+        dtype=str if dtype.kind in "OTU" else dtype.newbyteorder("="),
+        dimension_names=dims,
+        attributes=attrs,
+        # LZ4 reads about twice as fast as Zarr's default, and the checksum catches a flipped bit.
+        compressors=(BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()),
+        config={"write_empty_chunks": True},
+    )
+
+
+def as_storable(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "OU":
+        return values.astype(np.dtypes.StringDType())
+    return values
+
+
+def store_lazily(pairs: list[tuple[Any, zarr.Array]], name: str) -> None:
+    """Have the workers compute Dask arrays and write them."""
+    import dask.array as da
+
+    # Two tasks that write one chunk lose data, so each task gets whole chunks.
+    aligned = [
+        values.rechunk(
+            tuple(
+                n * max(size // n, 1)
+                for size, n in zip(values.chunksize, array.chunks, strict=True)
+            )
+        )
+        for values, array in pairs
+    ]
+    sources = [values.map_blocks(as_storable, meta=values._meta) for values in aligned]
+    compute(name, da.store(sources, [array for _, array in pairs], lock=False, compute=False))
+
+
+def _json_attributes(attrs: dict[Any, Any]) -> dict[str, Any]:
+    plain = {str(key): np.asarray(value) for key, value in attrs.items() if key != "_FillValue"}
+    return {key: value.tolist() for key, value in plain.items() if value.dtype.kind in "biufU"}
+
+
+def write_variables(group: zarr.Group, variables: dict[str, xr.Variable], name: str) -> None:
+    """Write NumPy variables from here and Dask ones from the workers; `name` is for progress."""
+    lazy = []
+    for key, variable in variables.items():
+        variable = (
+            xr.coders.CFDatetimeCoder().encode(variable) if _holds_times(variable) else variable
+        )
+        variable = xr.coders.CFTimedeltaCoder().encode(variable)
+        attrs = _json_attributes(variable.attrs)
+        array = create_array(group, key, variable.dims, variable.shape, variable.dtype, attrs)
+        if is_lazy(variable.data):
+            lazy.append((variable.data, array))
+        else:
+            array[...] = as_storable(variable.values)
+    if lazy:
+        store_lazily(lazy, name)
+
+
+def _holds_times(variable: xr.Variable) -> bool:
+    if variable.dtype.kind == "O" and not is_lazy(variable.data) and variable.size:
+        return hasattr(variable.values.flat[0], "calendar")
+    return variable.dtype.kind == "M"

@@ -43,7 +43,10 @@ class Sample(NamedTuple):
 
 def _merge_duplicates(rows: np.ndarray, weights: np.ndarray) -> Block:
     """Sort and merge rows, so that neither their order nor repeats for weights change a fit."""
-    as_text = (rows.astype(np.float64) + 0.0).view(f"V{8 * rows.shape[1]}").ravel()  # -0 is 0
+    # These bytes sort as the values do, far faster than NumPy compares rows of many floats.
+    bits = (rows.astype(np.float64) + 0.0).view(np.int64)  # -0 is 0
+    ordered = bits ^ (bits >> 63 | np.iinfo(np.int64).min)
+    as_text = ordered.astype(">i8").view(f"V{8 * rows.shape[1]}").ravel()
     _, firsts, inverse = np.unique(as_text, return_index=True, return_inverse=True)
     return Block(rows[firsts], np.bincount(inverse, weights))
 

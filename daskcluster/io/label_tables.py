@@ -1,0 +1,90 @@
+"""Write labels as a Parquet or CSV table, beside each row's id or coordinates."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from daskcluster.errors import InputError
+from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.paths import AnyPath, table_format
+from daskcluster.io.staging import staged
+
+_BATCH_ROWS = 2**21
+
+
+def _row_names(rows: Axes, start: int, stop: int) -> dict[str, Any]:
+    """Return the columns that say which rows these are."""
+    if len(rows.dims) == 1:
+        columns = {name: values[start:stop] for name, (_, values, _) in rows.coords.items()}
+        return columns or {"row": np.arange(start, stop)}
+    places = dict(zip(rows.dims, np.unravel_index(np.arange(start, stop), rows.shape), strict=True))
+    return places | {
+        name: np.asarray(values)[tuple(places[dim] for dim in dims)]
+        for name, (dims, values, _) in rows.coords.items()
+    }
+
+
+def _as_arrow(values: np.ndarray) -> pa.Array:
+    try:
+        return pa.array(values)
+    except pa.ArrowException:  # mixed types, or dates of another calendar
+        return pa.array(values.astype(str))
+
+
+def _batches(rows: Axes, results: Any, names: list[str]) -> Iterator[pa.Table]:
+    ends = np.cumsum(results.chunks[0]) if is_lazy(results) else np.array([len(results)])
+    # Batches end where chunks do, so that no chunk is computed twice.
+    ends = ends[np.append(np.diff(ends // _BATCH_ROWS) > 0, True)]
+    for start, stop in pairwise([0, *ends.tolist()]):
+        ids, values = dask.compute(_row_names(rows, start, stop), results[start:stop])
+        columns = {
+            f"input_{n}" if n in names else n: _as_arrow(column) for n, column in ids.items()
+        }
+        columns["label"] = pa.array(values[:, 0].astype(np.int32))
+        for i, name in enumerate(names[1:], 1):
+            columns[name] = pa.array(values[:, i], from_pandas=True)
+        yield pa.table(columns)
+
+
+def _as_text_only(cells: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    runs = pc.match_substring_regex(cells, r"^(\s*[=+\-@]|[\t\r])")
+    is_number = pc.match_substring_regex(cells, r"^-\d+(\.\d+)?$")
+    return pc.if_else(pc.and_not(runs, is_number), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+
+
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    columns = [_as_text_only(c) if pa.types.is_string(c.type) else c for c in table.columns]
+    return pa.table(columns, _as_text_only(pa.array(table.column_names)).to_pylist())
+
+
+def write_label_table(
+    path: AnyPath, rows: Axes, results: Any, names: list[str], overwrite: bool
+) -> None:
+    """Write (n_rows, len(names)) `results`, whose first column is "label", a batch at a time."""
+    kind = table_format(path)
+    if kind is None:
+        raise InputError(f"{path} must end in .parquet, .csv or .tsv.")
+    tables = _batches(rows, results, names)
+    with staged(path, overwrite, is_file=True) as staging:
+        if kind == "parquet":
+            first = next(tables)
+            writer = pyarrow.parquet.ParquetWriter(staging, first.schema)
+        else:
+            tables = map(_for_spreadsheets, tables)
+            first, style = (
+                next(tables),
+                pyarrow.csv.WriteOptions(delimiter="\t" if kind == "tsv" else ","),
+            )
+            writer = pyarrow.csv.CSVWriter(str(staging), first.schema, write_options=style)
+        with writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)

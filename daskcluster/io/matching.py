@@ -1,0 +1,73 @@
+"""Line up the features of new rows with those that a model was fitted on."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from daskcluster.errors import InputError
+from daskcluster.io.axes import Axes
+from daskcluster.io.options import listed
+from daskcluster.io.samples import Samples
+
+
+def select_features(samples: Samples, wanted: tuple[str, ...]) -> Samples:
+    """Keep the named features; a name also stands for all of a list-valued column."""
+    from daskcluster.io.columns import find_name
+
+    names, picks = samples.features.names, []
+    if names is None:
+        raise InputError("columns= (--columns) needs features with names, and these have none.")
+    for name in wanted:
+        parts = [i for i, other in enumerate(names) if other.startswith(f"{name}[")]
+        picks += parts or [names.index(find_name(name, names))]
+    return samples.with_features(picks, Axes.named_features([names[i] for i in picks]))
+
+
+def _order_along(dim: str, new: Axes, fitted: Axes) -> np.ndarray:
+    """Return where each fitted position along one dimension is in the new data."""
+    length, expected = (axes.shape[axes.dims.index(dim)] for axes in (new, fitted))
+    if dim in new.coords and dim in fitted.coords:
+        ours, theirs = (pd.Index(np.asarray(axes.coords[dim][1])) for axes in (new, fitted))
+        if ours.is_unique and theirs.isin(ours).all():
+            return ours.get_indexer(theirs)
+        # Another period of the same length is a fair thing to label; another band is not.
+        is_time = ours.dtype.kind == "M" or hasattr(ours[0], "calendar")
+        close = (
+            length == expected
+            and ours.dtype.kind == theirs.dtype.kind == "f"
+            and np.allclose(ours, theirs, rtol=1e-6, atol=0)
+        )
+        if not (is_time or close or ours.equals(theirs)):
+            raise InputError(
+                f"The model was fitted on {dim} = {listed(theirs.tolist(), 6)}, but the new data "
+                f"has {listed(ours.tolist(), 6)}. Select or rename them to match."
+            )
+    if length != expected:
+        raise InputError(
+            f"The model was fitted with {expected} along {dim!r}, but the new data has {length}."
+        )
+    return np.arange(length)
+
+
+def match_features(samples: Samples, fitted: Axes, model_name: str) -> Samples:
+    """Reorder features by name where both sides have names, and otherwise go by position."""
+    new = samples.features
+    if new.names and fitted.names and new.names != fitted.names:
+        samples = select_features(samples, tuple(fitted.names))
+    elif new.labelled and fitted.labelled and not (new.names and fitted.names):
+        if set(new.dims) != set(fitted.dims):
+            raise InputError(
+                f"The model's features run over {listed(fitted.dims)}, but those of the new data "
+                f"over {listed(new.dims)}. Rename them, or set sample_dims= (--sample-dims)."
+            )
+        grid = np.arange(samples.shape[1]).reshape(new.shape)
+        grid = grid.transpose([new.dims.index(dim) for dim in fitted.dims])
+        picks = grid[np.ix_(*(_order_along(dim, new, fitted) for dim in fitted.dims))]
+        samples = samples.with_features(picks.ravel(), fitted)
+    if samples.shape[1] != math.prod(fitted.shape):
+        raise InputError(
+            f"X has {samples.shape[1]} features, but {model_name} is expecting "
+            f"{math.prod(fitted.shape)} features as input. Give the features it was fitted on."
+        )
+    return samples

@@ -1,0 +1,82 @@
+"""Pictures as `Samples`: each pixel's colour, or the places of the bright pixels."""
+
+from dataclasses import replace
+
+import fsspec
+import numpy as np
+from PIL import Image, ImageOps
+
+from daskcluster.errors import InputError
+from daskcluster.io.axes import Axes
+from daskcluster.io.options import ReadOptions, spelled
+from daskcluster.io.paths import public
+from daskcluster.io.samples import Samples
+
+_BRIGHT, _LEVELS_PER_WEIGHT = 128, 16
+
+
+def open_picture(path: str, storage_options: dict | None = None) -> Image.Image:
+    """Load a picture upright, as a viewer shows it."""
+    with fsspec.open(path, **storage_options or {}) as file:
+        try:
+            picture = Image.open(file)
+            n_frames = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
+            picture = ImageOps.exif_transpose(picture)
+        except (OSError, Image.DecompressionBombError) as error:
+            raise InputError(f"{public(path)} cannot be read as a picture ({error}).") from None
+    if n_frames > 1:
+        raise InputError(
+            f"{public(path)} holds {n_frames} frames. Save the one to cluster by itself."
+        )
+    return picture
+
+
+def _is_deep(picture: Image.Image) -> bool:
+    return picture.mode[0] in "IF"  # one channel of more than 8 bits
+
+
+def _opacity(picture: Image.Image) -> np.ndarray | None:
+    if not picture.has_transparency_data or _is_deep(picture):
+        return None
+    return np.asarray(picture.convert("RGBA").getchannel("A"))
+
+
+def _as_colors(picture: Image.Image) -> Samples:
+    grey = _is_deep(picture) or picture.mode in ("1", "L", "LA")
+    opaque = picture.convert("RGBA") if picture.mode == "P" else picture
+    pixels = np.asarray(picture if _is_deep(picture) else opaque.convert("L" if grey else "RGB"))
+    pixels = pixels.reshape(picture.height * picture.width, -1)
+    if (opacity := _opacity(picture)) is not None and not opacity.all():
+        pixels = np.where(opacity.reshape(-1, 1) > 0, pixels, np.float32("nan"))
+    names = ["grey"] if grey else ["red", "green", "blue"]
+    rows = Axes(("y", "x"), (picture.height, picture.width))
+    return Samples(pixels, rows, Axes.named_features(names))
+
+
+def _as_points(picture: Image.Image) -> Samples:
+    if picture.mode in ("I", "F"):
+        raise InputError("Bright points need a picture of 8 or 16 bits. Save it as one.")
+    deep = _is_deep(picture)
+    grey = np.asarray(picture) >> 8 if deep else np.asarray(picture.convert("RGBA").convert("L"))
+    if (opacity := _opacity(picture)) is not None:
+        grey = grey.astype(np.uint16) * opacity // 255  # as seen against black
+    y, x = np.nonzero(grey >= _BRIGHT)
+    if len(x) == 0:
+        raise InputError(
+            f"No pixel has a grey level of {_BRIGHT} or more. Brighten the picture, or use "
+            f"{spelled('picture', 'colors')}."
+        )
+    return Samples(
+        np.column_stack([x, y]).astype(np.float32),
+        Axes(("sample",), x.shape, {"x": (("sample",), x, {}), "y": (("sample",), y, {})}),
+        Axes.named_features(["x", "y"]),
+        weights=1 + (grey[y, x] - _BRIGHT) // _LEVELS_PER_WEIGHT,
+        extent=np.array(picture.size, np.float64),
+    )
+
+
+def read_picture(path: str, options: ReadOptions) -> Samples:
+    options.allow("a picture", "picture", "columns")
+    mode = options.picture or "colors"
+    read = _as_colors if mode == "colors" else _as_points
+    return replace(read(open_picture(path, options.storage_options)), reading={"picture": mode})
