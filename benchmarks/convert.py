@@ -55,7 +55,9 @@ def compare(ending, writer_type, n_rows):
                 for part in range(n_parts):
                     rows = overlapping_groups(n_rows // 40, 16, 9, part=part, dtype=np.float64)
                     writer.write_table(pa.table(list(rows.T.copy()), names))
-            ours, peak = measure("-m", "daskcluster", "convert", source, "-q", "--out", f"{folder}/a")
+            ours, peak = measure(
+                "-m", "daskcluster", "convert", source, "-q", "--out", f"{folder}/a"
+            )
             bare, _ = measure("-c", BARE, source, f"{folder}/b")
             size = Path(source).stat().st_size / 1e9
         print(f"{size:.1f} GB {ending}: {ours:.1f} s, {ours / bare:.2f}x bare; peak {peak:.2f} GB")

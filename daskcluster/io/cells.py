@@ -12,8 +12,10 @@ from daskcluster.io.options import ReadOptions, spelled
 
 MISSING_WORDS = ("", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "\\n")
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)"
-# What a person would read as a number, whether or not it can be parsed.
-_NUMBER_LIKE = re.compile(r"[(+\-\u2212$€£¥\s]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[)%$€£¥\s-]*", re.I)
+# What a person would read as a number, whether or not it can be parsed. 1.2.2020 is a date.
+_NUMBER_LIKE = re.compile(
+    r"(?!\d\d?\.\d\d?\.\d+$)[(+\-\u2212$€£¥\s]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[)%$€£¥\s-]*", re.I
+)
 
 
 class BadCell(Exception):

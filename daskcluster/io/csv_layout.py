@@ -55,7 +55,7 @@ def _numeric_columns(rows: list[Record], width: int, options: ReadOptions) -> li
 
 def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
     candidates = _DELIMITERS.replace(",", "") if options.decimal == "," else _DELIMITERS
-    regularity = {}
+    regularity: dict[str, tuple[bool, float]] = {}
     for delimiter in (mark for mark in candidates if any(mark in line for line in lines)):
         rows = list(islice(records(lines, delimiter), _JUDGED_ROWS))
         width, share = _usual_width(rows)

@@ -31,8 +31,8 @@ def decoded(cube: xr.DataArray) -> xr.DataArray:
     values = xr.decode_cf(bare, decode_times=False, decode_timedelta=False, decode_coords=False)
     result = cube.copy(data=values["values"].data).drop_attrs(deep=False)
     if _VALIDITY & set(attrs):  # xarray leaves these alone
-        limits = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
-        limits = np.array(attrs.get("valid_range", limits), np.float64)
+        ends = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
+        limits = np.array(attrs.get("valid_range", ends), np.float64)
         packing = encoding | attrs
         if np.dtype(encoding.get("dtype", cube.dtype)).kind in "iu" and all(limits % 1 == 0):
             # They count packed units; the half keeps rounding from shutting out the limits.

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from daskcluster.errors import InputError
-from daskcluster.io.axes import Axes
+from daskcluster.io.axes import Axes, Coordinates
 from daskcluster.io.columns import HEAD_ROWS, Batch, Plan, plan_columns
 from daskcluster.io.options import TABLE_OPTIONS, ReadOptions
 from daskcluster.io.samples import Samples, as_matrix
@@ -65,8 +65,8 @@ def _index_coordinates(index: pd.Index) -> dict[str, Any]:
 
 
 def table_rows(n_rows: int, ids: dict[str, Any], index: Any = None) -> Axes:
-    coords = {name: (("sample",), values, {}) for name, values in ids.items()}
-    return Axes(("sample",), (n_rows,), coords, index=index)  # type: ignore[arg-type]
+    coords: Coordinates = {name: (("sample",), values, {}) for name, values in ids.items()}
+    return Axes(("sample",), (n_rows,), coords, index=index)
 
 
 def read_pandas(frame: pd.DataFrame | pd.Series, options: ReadOptions) -> Samples:
@@ -98,20 +98,20 @@ def _on_ids(ids: Any, name: str, labels: Any) -> Any:
     return dd.from_delayed(parts, meta=meta, verify_meta=False)
 
 
+def _joined(parts: Sequence[Any], lengths: Sequence[int], tail: tuple[int, ...], dtype: Any) -> Any:
+    import dask.array as da
+
+    pieces = zip(parts, lengths, strict=True)
+    return da.concatenate([da.from_delayed(part, (n, *tail), dtype) for part, n in pieces])
+
+
 def lazy_table(
     parts: Sequence[Any], lengths: Sequence[int], plan: Plan, id_parts: Sequence[Any], id_type: Any
 ) -> Samples:
     """Join delayed `Batch`es. Ids come from `id_parts`, which need not parse the features."""
-    import dask.array as da
 
-    def joined(parts: Sequence[Any], field: str, tail: tuple[int, ...], dtype: Any) -> da.Array:
-        pieces = zip(parts, lengths, strict=True)
-        return da.concatenate(
-            [
-                da.from_delayed(part[Batch._fields.index(field)], (n, *tail), dtype)
-                for part, n in pieces
-            ]
-        )
+    def joined(parts: Sequence[Any], field: str, tail: tuple[int, ...], dtype: Any) -> Any:
+        return _joined([part[Batch._fields.index(field)] for part in parts], lengths, tail, dtype)
 
     as_matrix(np.empty((min(sum(lengths), 1), plan.n_features)))
     data = joined(parts, "data", (plan.n_features,), plan.dtype)
@@ -146,6 +146,8 @@ def read_dask_frame(frame: Any, options: ReadOptions) -> Samples:
     samples = lazy_table(parts, lengths, plan, id_parts, getattr(ids, "dtype", None))
     rows = replace(samples.rows, index=partial(_on_own_index, frame, lengths))
     if not plan.ids and frame.index.name is not None:
-        ids = {str(frame.index.name): frame.index.to_dask_array(lengths=lengths)}
-        rows = table_rows(sum(lengths), ids, rows.index)
+        index_parts = [part.index.to_numpy() for part in frames]
+        ids = _joined(index_parts, lengths, (), head.index.to_numpy().dtype)
+        coords = {str(frame.index.name): ids}
+        rows = table_rows(sum(lengths), coords, rows.index)
     return replace(samples, rows=rows, features=_features(plan, head.columns))

@@ -19,7 +19,7 @@ def open_picture(path: str, storage_options: dict | None = None) -> Image.Image:
     """Load a picture upright, as a viewer shows it."""
     with fsspec.open(path, **storage_options or {}) as file:
         try:
-            picture = Image.open(file)
+            picture: Image.Image = Image.open(file)
             n_frames = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
             picture = ImageOps.exif_transpose(picture)
         except (OSError, Image.DecompressionBombError) as error:

@@ -94,7 +94,8 @@ def store_lazily(pairs: list[tuple[Any, zarr.Array]], name: str) -> None:
         for values, array in pairs
     ]
     sources = [values.map_blocks(as_storable, meta=values._meta) for values in aligned]
-    compute(name, da.store(sources, [array for _, array in pairs], lock=False, compute=False))
+    targets: list[Any] = [array for _, array in pairs]
+    compute(name, da.store(sources, targets, lock=False, compute=False))
 
 
 def _json_attributes(attrs: dict[Any, Any]) -> dict[str, Any]:
