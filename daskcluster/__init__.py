@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from daskcluster._version import __version__
 
 if TYPE_CHECKING:
+    from daskcluster import metrics, plots
     from daskcluster.choice import Choice
     from daskcluster.errors import InputError, InputWarning
     from daskcluster.io.convert import convert
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from daskcluster.io.samples import Samples
     from daskcluster.kmeans import KMeans
     from daskcluster.loading import load
+    from daskcluster.quantization import quantize
+    from daskcluster.report import write_report
     from daskcluster.selection import select_k
 
 # Each name is imported when first used, so that `--help` does not wait for numba.
@@ -25,7 +28,9 @@ _HOMES = {
     "convert": "io.convert",
     "load": "loading",
     "open_samples": "io.readers",
+    "quantize": "quantization",
     "select_k": "selection",
+    "write_report": "report",
 }
 __all__ = [
     "Choice",
@@ -36,12 +41,18 @@ __all__ = [
     "__version__",
     "convert",
     "load",
+    "metrics",
     "open_samples",
+    "plots",
+    "quantize",
     "select_k",
+    "write_report",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("metrics", "plots"):
+        return import_module(f"daskcluster.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskcluster' has no attribute {name!r}")
     return getattr(import_module(f"daskcluster.{_HOMES[name]}"), name)

@@ -1,12 +1,14 @@
 """The result of `select_k`."""
 
 from dataclasses import dataclass
+from html import escape
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from daskcluster.display import frame_table, number
 from daskcluster.kmeans import KMeans
 from daskcluster.solvers.criteria import first_least
 
@@ -74,7 +76,7 @@ class Choice:
         if not self.model.converged_ and self.settings["keep"] == "converged":
             notes.append("Its fit had not converged when it reached max_iter.")
         if self.model.n_omitted_:
-            notes.append(f"{self.model.n_omitted_:,} rows with missing values were left out.")
+            notes.append(f"{self.model.n_omitted_:,} row(s) were left out, with label -1.")
         return notes
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
@@ -82,6 +84,19 @@ class Choice:
         from daskcluster.io.run_store import write_run
 
         write_run(path, self.model, self.model._labelling, self, overwrite=overwrite)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw each score against k, and return the Matplotlib axes."""
+        from daskcluster import plots
+
+        return plots.scores(self, axes)
+
+    def _notes_html(self) -> str:
+        return "<ul>" + "".join(f"<li>{escape(note)}</li>" for note in self.notes) + "</ul>"
+
+    def _repr_html_(self) -> str:
+        table = frame_table(self.scores, self.best_k)
+        return f"<h3>Chosen k: {self.best_k}</h3>{self._notes_html()}{table}"
 
     def _winner(self, criterion: str) -> int:
         costs = self.scores[criterion].to_numpy() * -CRITERIA[criterion]
@@ -111,5 +126,5 @@ class Choice:
         return f"The clusters are {self.cloud_ratio:,.1f} times as tight as one cloud's would be."
 
     def __repr__(self) -> str:
-        table = self.scores.to_string(float_format="{:.5g}".format, index_names=False)
+        table = self.scores.to_string(float_format=number, na_rep="-", index_names=False)
         return "\n".join([f"Chosen k: {self.best_k}", *self.notes, "", "k" + table[1:]])

@@ -9,10 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from daskcluster.blocks.block import Block, as_working_rows
+from daskcluster.blocks.block import Block, as_working_rows, working_type
 from daskcluster.blocks.scaling import Scaling
 from daskcluster.blocks.summary import summarize
+from daskcluster.display import facts_table
 from daskcluster.engine.dataset import map_rows
+from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.io.axes import Axes
 from daskcluster.io.paths import AnyPath, table_format
 from daskcluster.io.readers import read_like
@@ -37,6 +39,10 @@ def _apply_to_new_rows(
     return values
 
 
+def _scale_rows(scaling: Scaling, rows: np.ndarray, start: int) -> np.ndarray:
+    return scaling.apply(as_working_rows(rows))
+
+
 def _as_column(function: RowFunction, rows: np.ndarray) -> np.ndarray:
     return function(rows)[:, None].astype(np.float64)
 
@@ -46,6 +52,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     # What `save` keeps: arrays as attribute -> (name in the store, dimensions), and plain values.
     _stored_arrays: ClassVar[dict[str, tuple[str, tuple[str, ...]]]] = {
+        "cluster_sizes_": ("cluster_sizes", ("cluster",)),
         "mean_": ("feature_mean", ("feature",)),
         "scale_": ("feature_scale", ("feature",)),
     }
@@ -55,6 +62,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         "fingerprint_",
     )
     nan: str
+    cluster_sizes_: np.ndarray
     _labelling: tuple[Any, Axes] | None = None  # the fitted rows' labels, flat, and their axes
 
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
@@ -76,6 +84,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         labels, rows = self._labelling
         return rows.wrap_labels(labels)
 
+    @shown_in_notebooks
     def predict(self, X: Any, **reading: Any) -> Any:
         """Label rows: at once if they are in memory, and otherwise lazily.
 
@@ -85,6 +94,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         labels, rows = self._label(self._open_new(X, **reading))
         return rows.wrap_labels(labels)
 
+    @shown_in_notebooks
     def write_labels(
         self, X: Any, path: AnyPath, *, overwrite: bool = False, **reading: Any
     ) -> None:
@@ -109,6 +119,20 @@ class Clusterer(ClusterMixin, BaseEstimator):
         check_is_fitted(self)
         write_run(path, self, overwrite=overwrite)
 
+    def _facts(self) -> dict[str, str]:
+        """Return what a summary of the fit shows."""
+        sizes = self.cluster_sizes_
+        facts = {
+            "Rows": f"{sizes.sum():,}, with {self.n_features_in_:,} features",
+            "Clusters": f"{len(sizes):,}, of {sizes.min():,} to {sizes.max():,} rows",
+        }
+        return facts | ({"Rows left out": f"{self.n_omitted_:,}"} if self.n_omitted_ else {})
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "cluster_sizes_"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": facts_table(self._facts(), repr(self))}
+
     @property
     def _scaling(self) -> Scaling | None:
         return Scaling(self.mean_, self.scale_) if hasattr(self, "scale_") else None
@@ -132,6 +156,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _open_new(self, X: Any, **reading: Any) -> Samples:
         check_is_fitted(self)
         return read_like(X, self._features, self._reading, type(self).__name__, **reading)
+
+    def _as_seen(self, samples: Samples) -> Any:
+        """Return the rows in the units that the model measures in."""
+        if self._scaling is None:
+            return samples.data
+        scale = partial(_scale_rows, self._scaling)
+        return map_rows(
+            "standardize", scale, samples.data, working_type(samples.data.dtype), samples.shape[1]
+        )
 
     def _label(self, samples: Samples) -> tuple[Any, Axes]:
         return self._map(samples, "label-rows", self._labeller(), np.int32), samples.rows

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -11,29 +11,64 @@ from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.blocks.assign import nearest_centers
 from daskcluster.blocks.block import Block, working_type
-from daskcluster.blocks.distances import all_distances, assigned_squares, scatter
+from daskcluster.blocks.distances import all_distances, assigned_squares
+from daskcluster.blocks.metric import Metric, unit_rows
+from daskcluster.blocks.minkowski import nearest_and_costs
+from daskcluster.blocks.nearest_rows import Leaders, find_leaders
 from daskcluster.blocks.scaling import scale_block
 from daskcluster.blocks.summary import Summary, summarize
-from daskcluster.engine.dataset import Dataset
+from daskcluster.engine.dataset import Dataset, reduce_arrays
+from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.errors import InputError, check_amount, check_choice, check_count
 from daskcluster.estimator import Clusterer, RowFunction
 from daskcluster.io.readers import open_samples
+from daskcluster.io.samples import Samples
 from daskcluster.restarts import INITS, Recipe, Restart, best_restart, run_restarts, sample_sizes
 from daskcluster.survey import Survey, refuse_flaws, survey
 
 
-def _score_block(block: Block, centers: np.ndarray) -> tuple[Summary, float]:
-    labels = nearest_centers(block.rows, centers)
-    return summarize(block), scatter(block.rows, block.weights, labels, centers).squares.sum()
+class _Rule(NamedTuple):
+    """How fitted centres treat new rows, which are already standardised if need be."""
 
+    centers: np.ndarray
+    metric: Metric
 
-def _label_with_distance(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    labels = nearest_centers(rows, centers)
-    return np.column_stack([labels, np.sqrt(assigned_squares(rows, labels, centers))])
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        if self.metric.p != 2:
+            return nearest_and_costs(rows, self.centers, self.metric.p)[0]
+        return nearest_centers(self._as_fitted(rows), self.centers)
+
+    def costs(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the labels, and each row's cost: NaN where the label is -1."""
+        if self.metric.p != 2:
+            labels, costs = nearest_and_costs(rows, self.centers, self.metric.p)
+            return labels, costs[:, 0]
+        rows = self._as_fitted(rows)
+        labels = nearest_centers(rows, self.centers)
+        return labels, assigned_squares(rows, labels, self.centers)
+
+    def labels_and_distances(self, rows: np.ndarray) -> np.ndarray:
+        labels, costs = self.costs(rows)
+        return np.column_stack([labels, self.metric.distance(costs)])
+
+    def distances(self, rows: np.ndarray) -> np.ndarray:
+        distances = all_distances(self._as_fitted(rows), self.centers, self.metric.p)
+        return distances**2 / 2 if self.metric.cosine else distances
+
+    def score(self, block: Block) -> tuple[Summary, float]:
+        costs = self.costs(block.rows)[1]
+        return summarize(block), float(np.nansum(costs * block.full_weights()))
+
+    def _as_fitted(self, rows: np.ndarray) -> np.ndarray:
+        return unit_rows(rows) if self.metric.cosine else rows
 
 
 def _merge_scores(left: Any, right: Any) -> tuple[Summary, float]:
     return left[0].merge(right[0]), left[1] + right[1]
+
+
+def _nearest_of_block(shape: tuple[int, int], results: np.ndarray, numbers: np.ndarray) -> Leaders:
+    return find_leaders(results[:, 0], results[:, 1], int(numbers[0]) if len(numbers) else 0, shape)
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
@@ -42,6 +77,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     Parameters
     ----------
     n_clusters : int
+    metric : "euclidean", "cosine", "manhattan" or "minkowski"
+        Centres minimise it: they are means, unit means, medians, or minimise sum |x - c| ** p.
+    p : float
+        The power for "minkowski", from 1 to 16.
     init : "auto", "k-means++", "k-means||", "random", or (n_clusters, n_features) array
         "auto" searches weighted samples for a good optimum and then polishes it on all rows.
         The others give a start for plain Lloyd on all rows.
@@ -65,8 +104,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     cluster_centers_ : (n_clusters, n_features) float64
     labels_ : (n_samples,) int32; NumPy for input in memory and otherwise lazy, and as a
         Series on a table's index or a DataArray on a cube's grid
-    inertia_ : the weighted sum of squared distances from all rows to the final centres
+    inertia_ : the weighted sum over all rows, under the final centres, of the squared distance;
+        or for the other metrics of 1 - cos, or of sum |x - c| ** p
     cluster_sizes_ : (n_clusters,) rows in each cluster
+    center_history_ : (n_iter_ + 1, n_clusters, n_features), if k x features is at most 16,384
     restart_inertias_ : (n_init,) each restart's inertia
     n_iter_ : iterations on all rows
     converged_ : False if `max_iter` ended them
@@ -76,7 +117,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     _stored_arrays: ClassVar = Clusterer._stored_arrays | {
         "cluster_centers_": ("centers", ("cluster", "feature")),
-        "cluster_sizes_": ("cluster_sizes", ("cluster",)),
+        "center_history_": ("center_history", ("iteration", "cluster", "feature")),
         "restart_inertias_": ("restart_inertias", ("restart",)),
     }
     _stored_values: ClassVar = (*Clusterer._stored_values, "inertia_", "n_iter_", "converged_")
@@ -85,6 +126,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self,
         n_clusters: int = 8,
         *,
+        metric: str = "euclidean",
+        p: float | None = None,
         init: Any = "auto",
         n_init: Any = 1,
         max_iter: int = 300,
@@ -94,6 +137,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.metric = metric
+        self.p = p
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -102,11 +147,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.standardize = standardize
         self.random_state = random_state
 
+    @shown_in_notebooks
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Cluster `X`, which is anything that `open_samples` takes."""
         samples = open_samples(X, weights=sample_weight)
         ks, recipe = [self.n_clusters], self._recipe(samples.shape[1])
-        surveyed = survey(samples, self.n_clusters, self.nan, self.standardize, self.random_state)
+        surveyed = self._survey(samples, self.random_state)
         sizes = sample_sizes(surveyed, ks, recipe)
         restarts = run_restarts(surveyed, surveyed.sample(sizes) if sizes else None, ks, recipe)
         kept = best_restart(restarts[self.n_clusters])
@@ -121,21 +167,50 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def transform(self, X: Any) -> Any:
         """Return each row's distance to each centre, lazily unless the rows are in memory."""
-        samples, centers = self._open_new(X), self._centers()
-        measure, dtype = partial(all_distances, centers=centers), working_type(samples.data.dtype)
-        return self._map(samples, "measure-distances", measure, dtype, width=len(centers))
+        samples, rule = self._open_new(X), self._rule()
+        dtype = working_type(samples.data.dtype)
+        return self._map(samples, "measure-distances", rule.distances, dtype, len(rule.centers))
+
+    def nearest_rows(self, X: Any, n: int = 5, **reading: Any) -> Any:
+        """Return a table of each cluster's `n` rows nearest its centre, with their ids."""
+        import dask.array as da
+        import pandas as pd
+
+        check_count("n", n)
+        samples, shape = self._open_new(X, **reading), (self.n_clusters, n)
+        results = self._map(samples, "label-rows", self._rule().labels_and_distances, np.float64, 2)
+        numbers = (
+            np.arange(len(results))
+            if samples.in_memory
+            else da.arange(len(results), chunks=results.chunks[:1])
+        )
+        find = partial(_nearest_of_block, shape)
+        distances, rows = reduce_arrays(
+            "find-nearest-rows", find, [results, numbers], Leaders.merge
+        )
+        found = rows >= 0
+        columns = {
+            "row": rows[found],
+            **samples.rows.describe(rows[found]),
+            "distance": distances[found],
+        }
+        return pd.DataFrame(
+            columns, pd.MultiIndex.from_arrays(found.nonzero(), names=["cluster", "rank"])
+        )
 
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X` under the fitted centres, so that higher is better."""
-        samples = self._open_new(X, weights=sample_weight)
+        samples, rule = self._open_new(X, weights=sample_weight), self._rule()
         dataset = Dataset(samples.data, samples.weights, self.nan == "omit", passes=False)
         if self._scaling is not None:
             dataset.transform("standardize", scale_block, self._scaling)
-        summary, inertia = dataset.reduce(
-            "score-rows", _score_block, self._centers(), combine=_merge_scores
-        )
+        summary, inertia = dataset.reduce("score-rows", rule.score, combine=_merge_scores)
         refuse_flaws(summary)
-        return -float(inertia)
+        return -rule.metric.objective(inertia)
+
+    def _survey(self, samples: Samples, random_state: Any) -> Survey:
+        metric = Metric.named(self.metric, self.p)
+        return survey(samples, self.n_clusters, self.nan, self.standardize, random_state, metric)
 
     def _recipe(self, n_features: int) -> Recipe:
         """Check the settings."""
@@ -161,11 +236,20 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """Set every fitted attribute but the labels."""
         self._note_input(surveyed)
         run, partition = kept
-        scaling, centers = surveyed.scaling, partition.centers
-        self.cluster_centers_ = centers if scaling is None else scaling.undo(centers)
+        undo = np.asarray if surveyed.scaling is None else surveyed.scaling.undo
+        objective = surveyed.frame.metric.objective
+        self.cluster_centers_ = undo(partition.centers)
+        if run.history:
+            self.center_history_ = undo(np.array([*run.history[: run.n_iter], partition.centers]))
         self.cluster_sizes_ = partition.scatter.sizes.astype(np.int64)
-        self.inertia_, self.n_iter_, self.converged_ = partition.inertia, run.n_iter, run.converged
-        self.restart_inertias_ = np.array([restart.partition.inertia for restart in restarts])
+        self.inertia_, self.n_iter_, self.converged_ = (
+            objective(partition.inertia),
+            run.n_iter,
+            run.converged,
+        )
+        self.restart_inertias_ = objective(
+            np.array([restart.partition.inertia for restart in restarts])
+        )
         return self
 
     def _label_fitted_rows(self, surveyed: Survey, kept: Restart) -> None:
@@ -184,16 +268,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
                 stacklevel=3,
             )
 
-    def _centers(self) -> np.ndarray:
-        """Return the centres in the units that distances are measured in."""
+    def _rule(self) -> _Rule:
         centers = np.ascontiguousarray(self.cluster_centers_, np.float64)
-        return centers if self._scaling is None else self._scaling.apply(centers)
+        scaled = centers if self._scaling is None else self._scaling.apply(centers)
+        return _Rule(scaled, Metric.named(self.metric, self.p))
 
     def _labeller(self) -> RowFunction:
-        return partial(nearest_centers, centers=self._centers())
+        return self._rule().labels
 
     def _describer(self) -> tuple[list[str], RowFunction]:
-        return ["label", "distance"], partial(_label_with_distance, centers=self._centers())
+        return ["label", "distance"], self._rule().labels_and_distances
+
+    def _facts(self) -> dict[str, str]:
+        ending = "converged" if self.converged_ else "not converged"
+        own = {
+            "Inertia": f"{self.inertia_:.8g}",
+            "Iterations on all rows": f"{self.n_iter_} ({ending})",
+        }
+        return super()._facts() | own
 
     @property
     def _n_features_out(self) -> int:

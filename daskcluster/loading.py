@@ -3,7 +3,8 @@
 from os import PathLike
 from typing import Any
 
-from daskcluster.io.run_store import read_run
+from daskcluster.choice import CRITERIA, Choice
+from daskcluster.io.run_store import read_evidence, read_run
 from daskcluster.kmeans import KMeans
 
 _ESTIMATORS = {estimator.__name__: estimator for estimator in (KMeans,)}
@@ -12,3 +13,9 @@ _ESTIMATORS = {estimator.__name__: estimator for estimator in (KMeans,)}
 def load(path: str | PathLike[str]) -> Any:
     """Return the fitted model in a store. From a run store it also has lazy `labels_`."""
     return read_run(path, _ESTIMATORS)
+
+
+def load_choice(path: str | PathLike[str]) -> Choice | None:
+    """Return what `select_k` stored, with only the chosen model; or None for another store."""
+    evidence = read_evidence(path, list(CRITERIA))
+    return None if evidence is None else Choice(models={evidence["best_k"]: load(path)}, **evidence)

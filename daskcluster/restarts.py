@@ -7,9 +7,11 @@ import numpy as np
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.draws import Purpose, generator
+from daskcluster.blocks.metric import unit_rows
 from daskcluster.blocks.packing import Frame
 from daskcluster.engine.progress import logger
 from daskcluster.engine.scheduler import run_each
+from daskcluster.errors import InputError
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.lloyd import Partition, Run, Stop, descend, measure, step
 from daskcluster.solvers.sampling import Sample
@@ -69,7 +71,10 @@ def _starts(
     """Return each run's starting centres, with their estimated SSE if they come from a search."""
     frame, seed = survey.frame, survey.seed
     if not isinstance(recipe.init, str):
-        return [(recipe.init if survey.scaling is None else survey.scaling.apply(recipe.init), 0.0)]
+        centers = recipe.init if survey.scaling is None else survey.scaling.apply(recipe.init)
+        if frame.metric.cosine and not centers.any(axis=1).all():
+            raise InputError("init holds a row of zeros, which has no direction. Replace it.")
+        return [(unit_rows(centers) if frame.metric.cosine else centers, 0.0)]
     if recipe.init == "k-means||":
         firsts = survey.pilot[[restart % len(survey.pilot) for _, restart in keys]]
         pools = oversample(survey.dataset, frame, firsts, seed, keys)
@@ -92,8 +97,9 @@ def run_restarts(
     keys = [(k, restart) for k in ks for restart in range(recipe.n_init if named else 1)]
     staged = named and recipe.init == "auto"
     shift = 0.0 if staged else recipe.tol * float(survey.summary.variance.mean())
+    gain_share = survey.frame.metric.step_tolerance(recipe.tol)
     runs = [
-        Run(centers, Stop(recipe.max_iter, shift, gain=recipe.tol * inertia), key)
+        Run(centers, Stop(recipe.max_iter, shift, gain=gain_share * inertia), key)
         for key, (centers, inertia) in zip(keys, _starts(survey, sample, keys, recipe), strict=True)
     ]
     logger.info("started %s", _count_runs(len(runs)))

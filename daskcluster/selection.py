@@ -10,8 +10,9 @@ from sklearn.base import clone
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.draws import Purpose, generator
-from daskcluster.blocks.silhouette import mean_silhouettes
+from daskcluster.blocks.pairs import Labelled, mean_silhouettes, neighbourhood
 from daskcluster.choice import CRITERIA, Choice
+from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.errors import InputError, check_amount, check_choice, check_count
 from daskcluster.io.readers import open_samples
 from daskcluster.kmeans import KMeans
@@ -23,12 +24,14 @@ from daskcluster.solvers.criteria import (
     first_least,
     ladder_of_views,
 )
+from daskcluster.solvers.lloyd import Run, measure
 from daskcluster.solvers.structure import cloud_ratio
-from daskcluster.survey import Survey, survey
+from daskcluster.survey import Survey
 
 _JUDGED_ROWS = 2048  # for the silhouette, and for the comparison with a single cloud
 
 
+@shown_in_notebooks
 def select_k(
     X: Any,
     k: Iterable[int] = range(2, 21),
@@ -38,6 +41,8 @@ def select_k(
     view_distance: float | None = None,
     balance: float = 0.0,
     keep: str = "converged",
+    metric: str = "euclidean",
+    p: float | None = None,
     init: str = "auto",
     n_init: int = 3,
     max_iter: int = 300,
@@ -76,6 +81,8 @@ def select_k(
     samples = open_samples(X, **{"weights": sample_weight} | reading)
     template = KMeans(
         ks[-1],
+        metric=metric,
+        p=p,
         init=init,
         n_init=n_init,
         max_iter=max_iter,
@@ -84,7 +91,7 @@ def select_k(
         standardize=standardize,
     )
     recipe = template._recipe(samples.shape[1])
-    surveyed = survey(samples, ks[-1], nan, standardize, random_state)
+    surveyed = template._survey(samples, random_state)
     n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]
     sample = surveyed.sample(sample_sizes(surveyed, ks, recipe) + n_judged)
     restarts = run_restarts(surveyed, sample, ks, recipe, keep_rounds=keep == "best-round")
@@ -95,7 +102,8 @@ def select_k(
         view_distance = _view_distance(view, surveyed, kept, shapes)
     if keep == "best-round":
         rounds = [_best_round(restarts[k], view_distance, balance) for k in ks]
-        kept, shapes = [restart for restart, _ in rounds], [shape for _, shape in rounds]
+        runs, shapes = [run for run, _ in rounds], [shape for _, shape in rounds]
+        kept = list(map(Restart, runs, measure(surveyed.dataset, surveyed.frame, runs)))
     judged = sample.take(n_judged[-1])
     scores = _score_table(surveyed, kept, judged)
     scores.insert(0, "view_field", [float(s.view_field(view_distance, balance)) for s in shapes])
@@ -104,7 +112,7 @@ def select_k(
     ratio, by_chance = 1.0, 1.0
     if len(shapes[best].gaps) > 1:
         rng = generator(surveyed.seed, Purpose.REFERENCE)
-        ratio, by_chance = cloud_ratio(judged, kept[best].partition.centers, rng)
+        ratio, by_chance = cloud_ratio(judged, kept[best].partition.means, rng)
     if ratio <= by_chance and ks[0] == 1:
         best = 0
 
@@ -161,27 +169,27 @@ def _view_distance(view: Any, surveyed: Survey, kept: list[Restart], shapes: lis
     return view * min(ranges[ranges > 0], default=0.0)
 
 
-def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[Restart, Shape]:
+def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[Run, Shape]:
     """Return the round of highest G, as if its run had stopped at that round's centres."""
     rounds = [(run, i, round_) for run, _ in restarts for i, round_ in enumerate(run.rounds)]
     shapes = [Shape.of(round_) for *_, round_ in rounds]
     best = first_least([-float(shape.view_field(view, balance)) for shape in shapes])
     run, n_iter, round_ = rounds[best]
-    # A round is measured around its means; inertia belongs to the centres that gave its labels.
-    offsets = ((round_.means - round_.centers) ** 2).sum(axis=1)
-    squares = round_.scatter.squares + round_.scatter.weights * offsets
-    partition = round_._replace(scatter=round_.scatter._replace(squares=squares))
     converged = run.converged and n_iter + 1 == run.n_iter
-    return Restart(replace(run, n_iter=n_iter, converged=converged), partition), shapes[best]
+    return replace(run, centers=round_.centers, n_iter=n_iter, converged=converged), shapes[best]
 
 
 def _score_table(surveyed: Survey, kept: list[Restart], judged: Block) -> pd.DataFrame:
     partitions = [restart.partition for restart in kept]
     labellings = [judged.nearest(partition.centers, surveyed.frame) for partition in partitions]
+    metric, weights = surveyed.frame.metric, judged.full_weights()
+    data = Labelled(judged.rows.astype(np.float64), weights, np.array(labellings), metric)
+    # A row of whole-number weight stands for that many equal rows.
+    own_weights = np.where(weights % 1 == 0, 1.0, weights)
     columns = {
-        "inertia": [partition.inertia for partition in partitions],
+        "inertia": [metric.objective(partition.inertia) for partition in partitions],
         "calinski_harabasz": [calinski_harabasz(partition) for partition in partitions],
         "davies_bouldin": [davies_bouldin(partition) for partition in partitions],
-        "silhouette": mean_silhouettes(judged.rows, judged.full_weights(), labellings),
+        "silhouette": mean_silhouettes(data, neighbourhood(data, 0, len(weights)), own_weights),
     }
     return pd.DataFrame(columns, pd.Index([len(p.centers) for p in partitions], name="k"))

@@ -8,8 +8,9 @@ import numpy as np
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, stream
 from daskcluster.blocks.fingerprint import fingerprint
+from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.packing import Frame
-from daskcluster.blocks.scaling import Scaling, scale_block
+from daskcluster.blocks.scaling import Scaling, normalise_block, scale_block
 from daskcluster.blocks.summary import LARGEST_VALUE, Flaws, Summary, summarize
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.progress import logger
@@ -18,6 +19,7 @@ from daskcluster.io.samples import Samples
 from daskcluster.solvers.sampling import Sample, draw_sample
 
 _PILOT_ROWS = 2048
+_OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def _inspect(block: Block, key: int) -> _Findings:
     return _Findings(summary, draw_rows(block, chances, _PILOT_ROWS, key), fingerprint(block))
 
 
-def refuse_flaws(summary: Summary, whole: bool = True) -> None:
+def refuse_flaws(summary: Summary, whole: bool = True, omission: str = _OMISSION) -> None:
     """Raise for rows or weights that cannot be used. `whole` if the summary is of all rows."""
 
     def where(flaws: Flaws) -> str:
@@ -77,18 +79,18 @@ def refuse_flaws(summary: Summary, whole: bool = True) -> None:
         raise InputError(
             f"The data holds infinity, or a value beyond {LARGEST_VALUE:g}, in "
             f"{where(summary.huge)}. Rescale such values, or replace them with NaN "
-            'and pass nan="omit" (--nan omit).'
+            f"and {omission}."
         )
     if summary.missing.count:
         raise InputError(
             f"The data holds NaN or missing values in {where(summary.missing)}. Fill "
-            'them in, or pass nan="omit" (--nan omit) to leave those rows out with label -1.'
+            f"them in, or {omission}."
         )
 
 
 def _check_enough_rows(n_rows: int, n_omitted: int, n_clusters: int) -> None:
     if n_rows < n_clusters:
-        after = f" once {n_omitted:,} rows with NaN are left out" if n_omitted else ""
+        after = f" once {n_omitted:,} rows are left out" if n_omitted else ""
         raise InputError(
             f"n_samples={n_rows:,}{after}, which is fewer than n_clusters={n_clusters:,}. "
             "Give more rows or ask for fewer clusters."
@@ -110,7 +112,12 @@ def resolve_seed(random_state: Any) -> int:
 
 
 def survey(
-    samples: Samples, n_clusters: int, nan: str, standardize: bool, random_state: Any
+    samples: Samples,
+    n_clusters: int,
+    nan: str,
+    standardize: bool,
+    random_state: Any,
+    metric: Metric = Metric(),
 ) -> Survey:
     """Read every row once, and refuse data that cannot give `n_clusters` clusters."""
     check_choice("nan", nan, ("raise", "omit"))
@@ -122,30 +129,57 @@ def survey(
             "The store is chunked across its samples and is too large to regroup in memory, so "
             "each read decodes every chunk many times. Run `daskcluster convert` on it once."
         )
-    key = stream(seed, Purpose.PILOT)
-    summary, drawn, checksum = dataset.reduce("check-rows", _inspect, key, combine=_Findings.merge)
-    refuse_flaws(summary)
-    _check_enough_rows(summary.n_rows, n_rows - summary.n_rows, n_clusters)
-    if summary.weight == 0:
-        raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
+
+    def inspect() -> _Findings:
+        key = stream(seed, Purpose.PILOT)
+        findings = dataset.reduce("check-rows", _inspect, key, combine=_Findings.merge)
+        refuse_flaws(findings.summary)
+        _check_enough_rows(findings.summary.n_rows, n_rows - findings.summary.n_rows, n_clusters)
+        if findings.summary.weight == 0:
+            raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
+        return findings
+
+    scaling = None
+    if standardize:
+        scaling, findings = _standardised(inspect())
+        dataset.transform("standardize", scale_block, scaling)
+    if metric.cosine:
+        dataset.transform("normalise", normalise_block)
+    summary, pilot, checksum = findings if standardize and not metric.cosine else inspect()
+    _check_powers(summary, metric)
+    n_omitted = n_rows - summary.n_rows
+    if metric.cosine and n_omitted:
+        flaw = "are all zeros, and so have no direction" + " or have missing values" * (
+            nan == "omit"
+        )
+        tell(f"{n_omitted:,} row(s) {flaw}. They are left out, with label -1.")
     logger.info(
         "checked %s rows of %s features%s; %s",
         f"{n_rows:,}",
         f"{n_features:,}",
-        f", {n_rows - summary.n_rows:,} left out for NaN" if summary.n_rows < n_rows else "",
+        f", {n_omitted:,} left out" if n_omitted else "",
         "held in memory" if dataset.held else "too large to hold, so each pass reads them again",
     )
+    frame, digest = Frame.around(pilot.rows, metric), f"{n_rows}x{n_features}-{checksum:016x}"
+    return Survey(samples, dataset, summary, pilot.rows, frame, scaling, digest, seed)
 
-    pilot, scaling = drawn.rows, None
-    if standardize:
-        varies = (summary.high > summary.low) & (summary.variance > 0)
-        scaling = Scaling(summary.mean, np.where(varies, np.sqrt(summary.variance), 1.0))
-        dataset.transform("standardize", scale_block, scaling)
-        pilot, (mean, low, high) = (
-            scaling.apply(pilot),
-            scaling.apply(np.array([summary.mean, summary.low, summary.high])),
+
+def _standardised(findings: _Findings) -> tuple[Scaling, _Findings]:
+    """Return the scaling, and what a pass over the scaled rows would find."""
+    summary, pilot, checksum = findings
+    varies = (summary.high > summary.low) & (summary.variance > 0)
+    scaling = Scaling(summary.mean, np.where(varies, np.sqrt(summary.variance), 1.0))
+    mean, low, high = scaling.apply(np.array([summary.mean, summary.low, summary.high]))
+    summary = summary._replace(
+        mean=mean, squares=summary.squares / scaling.scale**2, low=low, high=high
+    )
+    return scaling, _Findings(summary, pilot._replace(rows=scaling.apply(pilot.rows)), checksum)
+
+
+def _check_powers(summary: Summary, metric: Metric) -> None:
+    widest = (summary.high - summary.low).max()
+    if widest > 0 and metric.p * abs(np.log10(widest)) > 285:
+        raise InputError(
+            f"The data spans {widest:g}, which to the power {metric.p:g} is beyond float64. "
+            "Rescale it, or pass standardize=True (--standardize)."
         )
-        squares = summary.squares / scaling.scale**2
-        summary = summary._replace(mean=mean, squares=squares, low=low, high=high)
-    digest = f"{n_rows}x{n_features}-{checksum:016x}"
-    return Survey(samples, dataset, summary, pilot, Frame.around(pilot), scaling, digest, seed)

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,30 @@ from daskcluster.engine.cluster import local_cluster
 DATA = Path(os.environ.get("DASKCLUSTER_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+os.environ["MPLBACKEND"] = "Agg"
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def page():
+    """A page of a real Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        unavailable("Chromium is not on the PATH")
+    flags = "gpu quic background-networking component-update sync"
+    with sync_playwright() as playwright:
+        arguments = ["--no-first-run", *(f"--disable-{flag}" for flag in flags.split())]
+        yield playwright.chromium.launch(executable_path=program, args=arguments).new_page()
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     if not DATA.is_dir():
-        reason = f"the public data sets are not in {DATA}; set DASKCLUSTER_DATA to their folder"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        unavailable(f"the public data sets are not in {DATA}; set DASKCLUSTER_DATA to their folder")
     return DATA
 
 

@@ -49,7 +49,7 @@ def test_select_k_on_threads_workers_and_a_scheduler(folder, connect):
 
 def test_kmeans_then_predict(folder, connect):
     done = run_cli("kmeans", "data.zarr", "--k", 3, "--out", "run.zarr", "--quiet")
-    assert ("3 clusters of 200 to 200 rows" in done.stdout, done.stderr) == (True, "")
+    assert ("Clusters: 3, of 200 to 200 rows" in done.stdout, done.stderr) == (True, "")
     assert recovered(labels_in("run.zarr"), make_blobs()[1])
     run_cli("predict", "run.zarr", "gaps.zarr", "--nan", "omit", "--out", "new.zarr")
     expected = np.where(np.arange(600) == 3, -1, labels_in("run.zarr"))

@@ -156,7 +156,7 @@ def test_a_table_in_a_notebook():
     choice = dc.select_k(table, range(2, 6), columns=["a", "b"], standardize=True, nan="omit")
     table["segment"] = choice.labels
     means = table[table.segment >= 0].groupby("segment")[["a", "b"]].mean()
-    assert (choice.best_k, "1 rows" in repr(choice)) == (3, True)
+    assert (choice.best_k, "1 row(s)" in repr(choice)) == (3, True)
     assert_allclose(choice.centers, means)
     with pytest.raises(dc.InputError, match="no column 'b'"):
         choice.model.predict(table.rename(columns={"b": "z"}))

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from daskcluster.blocks.assign import Assigner, bytes_per_row
+from daskcluster.blocks.minkowski import nearest_and_costs
 from daskcluster.blocks.packing import Frame, Packed, pack
 
 Result = TypeVar("Result")
@@ -55,6 +56,7 @@ class Block:
     start : the number of the first row in the whole input
     kept : (n_rows + those left out,) bool, or None if none is
     cache_bytes : memory that it may use to remember bounds from pass to pass
+    labels : (n_rows,) int32, for scoring a given clustering, or None
     """
 
     def __init__(
@@ -64,15 +66,23 @@ class Block:
         start: int = 0,
         kept: np.ndarray | None = None,
         cache_bytes: float = np.inf,
+        labels: Any = None,
     ) -> None:
         self.rows, self.weights, self.start, self.kept = rows, weights, start, kept
-        self.cache_bytes = cache_bytes
+        self.cache_bytes, self.labels = cache_bytes, labels
         self._packed: tuple[Frame, Packed] | None = None
         self.forget_runs()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The caches stay behind when a block is spilled or sent to another worker.
-        return Block, (self.rows, self.weights, self.start, self.kept, self.cache_bytes)
+        return Block, (
+            self.rows,
+            self.weights,
+            self.start,
+            self.kept,
+            self.cache_bytes,
+            self.labels,
+        )
 
     def __sizeof__(self) -> int:
         return self.rows.nbytes
@@ -81,6 +91,17 @@ class Block:
         self, name: str, function: Callable[..., Result], *args: Any, combine: Any = add
     ) -> Result:
         return function(self, *args)
+
+    def with_rows(self, rows: np.ndarray) -> "Block":
+        return Block(rows, self.weights, self.start, self.kept, self.cache_bytes, self.labels)
+
+    def without(self, dropped: np.ndarray) -> "Block":
+        """Leave out the rows that are marked."""
+        if not dropped.any():
+            return self
+        weights, labels = (None if v is None else v[~dropped] for v in (self.weights, self.labels))
+        kept = self.restore(~dropped, False)
+        return Block(self.rows[~dropped], weights, self.start, kept, self.cache_bytes, labels)
 
     def row_numbers(self, picks: np.ndarray) -> np.ndarray:
         """Return where the picked rows stand in the whole input."""
@@ -99,6 +120,7 @@ class Block:
 
     def forget_runs(self) -> None:
         self._assigners: dict[Hashable, Assigner] = {}
+        self._labelled: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
         self._cache_left = self.cache_bytes
 
     @contextmanager
@@ -119,8 +141,19 @@ class Block:
             self._assigners[run] = assigner
 
     def nearest(self, centers: np.ndarray, frame: Frame, run: Hashable = None) -> np.ndarray:
-        with self.assigned(centers, frame, run) as assigner:
-            return assigner.labels()
+        """Return each row's nearest centre in the frame's metric."""
+        if frame.metric.p == 2:
+            with self.assigned(centers, frame, run) as assigner:
+                return assigner.labels()
+        # Other metrics need several passes under the same labels to find their centres.
+        known = self._labelled.get(run)
+        if known is not None and np.array_equal(known[0], centers):
+            return known[1]
+        labels = nearest_and_costs(self.rows, centers, frame.metric.p)[0]
+        if known is not None or labels.nbytes <= self._cache_left:
+            self._cache_left -= labels.nbytes * (known is None)
+            self._labelled[run] = centers.copy(), labels
+        return labels
 
     def _pack(self, frame: Frame) -> Packed:
         held = self._packed

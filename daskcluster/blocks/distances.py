@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.jit import frozen, kernel
+from daskcluster.blocks.minkowski import assigned_costs, nearest_and_costs
 from daskcluster.blocks.totals import kernel_weights
 from daskcluster.blocks.vectors import pad_columns, squared_distance
 
@@ -15,7 +16,7 @@ class Scatter(NamedTuple):
     sizes: np.ndarray  # rows
     weights: np.ndarray
     distances: np.ndarray  # the weighted sum of distances
-    squares: np.ndarray  # the weighted sum of squared distances
+    costs: np.ndarray  # the weighted sum of their p-th powers
 
 
 @kernel
@@ -48,9 +49,18 @@ def _add_scatter(
 
 
 def scatter(
-    rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centers: np.ndarray
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    labels: np.ndarray,
+    centers: np.ndarray,
+    p: float = 2.0,
 ) -> Scatter:
-    """Measure each cluster around its row of `centers`, leaving out label -1."""
+    """Measure each cluster around its row of `centers`."""
+    if p != 2:
+        costs, ones = assigned_costs(rows, labels, centers, p), np.ones(len(rows))
+        weights = ones if weights is None else weights
+        terms = ones, weights, weights * costs ** (1 / p), weights * costs
+        return Scatter(*(np.bincount(labels, term, len(centers)) for term in terms))
     out = np.zeros((len(centers), 4))
     _add_scatter(frozen(rows), kernel_weights(weights), frozen(labels), pad_columns(centers), out)
     return Scatter(*out.T)
@@ -64,8 +74,12 @@ def _fill_all(rows: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
                 out[row, center] = np.sqrt(squared_distance(rows, row, centers, center))
 
 
-def all_distances(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+def all_distances(rows: np.ndarray, centers: np.ndarray, p: float = 2.0) -> np.ndarray:
     """Return the (n_rows, k) distances, in the rows' type."""
+    if p != 2:
+        return (nearest_and_costs(rows, centers, p, every_center=True)[1] ** (1 / p)).astype(
+            rows.dtype
+        )
     out = np.empty((len(rows), len(centers)), rows.dtype)
     _fill_all(frozen(rows), pad_columns(centers), out)
     return out

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.jit import frozen, kernel
+from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.tile import HAS_PAIRED_PRODUCTS, MARGIN
 from daskcluster.blocks.vectors import (
     LANES,
@@ -31,14 +32,15 @@ ORIGIN, AXIS = range(2)
 
 
 class Frame(NamedTuple):
-    """Coordinates that suit the data. Any frame gives the same labels; a good one is faster."""
+    """The metric, and coordinates that suit the data. Those change only speed, never labels."""
 
     origin: np.ndarray
     scale: float  # a power of two that brings the data's spread near one
     axis: np.ndarray  # a unit vector, or zeros
+    metric: Metric = Metric()
 
     @classmethod
-    def around(cls, points: np.ndarray) -> "Frame":
+    def around(cls, points: np.ndarray, metric: Metric = Metric()) -> "Frame":
         points = points[:: -(-len(points) // 256)].astype(np.float64)
         # Medians ignore outliers, and this kind is itself a data value, so that sums of
         # whole numbers stay exact.
@@ -50,7 +52,7 @@ class Frame(NamedTuple):
         axis = np.zeros_like(origin)
         if len(reach) and direction_type(len(origin)) == np.int16:
             axis = _main_axis(np.clip((points - origin) * scale, -4, 4))
-        return cls(origin, scale, axis)
+        return cls(origin, scale, axis, metric)
 
     def equals(self, other: "Frame") -> bool:
         return self.scale == other.scale and np.array_equal(self[::2], other[::2])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block
+from daskcluster.blocks.metric import unit_rows
 
 
 class Scaling(NamedTuple):
@@ -24,5 +25,14 @@ class Scaling(NamedTuple):
 
 
 def scale_block(block: Block, scaling: Scaling) -> Block:
-    rows = scaling.apply(block.rows)
-    return Block(rows, block.weights, block.start, block.kept, block.cache_bytes)
+    return block.with_rows(scaling.apply(block.rows))
+
+
+def normalise_block(block: Block) -> Block:
+    """Scale rows to length one, leaving out rows of zeros. Flawed rows stay, to be reported."""
+    units = unit_rows(block.rows)
+    odd = np.flatnonzero(~np.isfinite(units).all(axis=1))
+    units[odd] = block.rows[odd]
+    dropped = np.zeros(len(units), bool)
+    dropped[odd] = ~block.rows[odd].any(axis=1)
+    return block.with_rows(units).without(dropped)

@@ -13,6 +13,7 @@ from daskcluster.blocks.vectors import (
     list_bits,
     load,
     load_ragged,
+    pad_columns,
     prefetch_row,
     store,
 )
@@ -41,14 +42,47 @@ def kernel_weights(weights: np.ndarray | None) -> np.ndarray:
 
 @helper
 def _add_row(
-    packed: Packed, row: int, weight: float, offsets: np.ndarray, tallies: np.ndarray, label: int
+    rows: np.ndarray,
+    basis: np.ndarray,
+    row: int,
+    weight: float,
+    offsets: np.ndarray,
+    tallies: np.ndarray,
+    label: int,
 ) -> None:
     """Add a row to a cluster, or take it out if the weight is negative."""
-    for column in range(0, packed.rows.shape[1], LANES):
-        offset = load_ragged(packed.rows, row, column) - load(packed.basis, ORIGIN, column)
+    for column in range(0, rows.shape[1], LANES):
+        offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
         store(offsets, label, column, load(offsets, label, column) + offset * broadcast(weight))
     tallies[label, _WEIGHT] += weight
     tallies[label, _COUNT] += (weight > 0) - (weight < 0)
+
+
+@kernel
+def _add_rows(
+    rows: np.ndarray,
+    basis: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    offsets: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
+    for row, label in enumerate(labels):
+        _add_row(rows, basis, row, weights[row] if len(weights) else 1.0, offsets, tallies, label)
+
+
+def total_by_label(
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    labels: np.ndarray,
+    origin: np.ndarray,
+    n_clusters: int,
+) -> Totals:
+    """Total a block once; labels are in [0, n_clusters)."""
+    basis, tallies = pad_columns(origin[None]), np.zeros((n_clusters, 3))
+    offsets = aligned_zeros((n_clusters, basis.shape[1]), np.float64)
+    _add_rows(frozen(rows), basis, kernel_weights(weights), frozen(labels), offsets, tallies)
+    return Totals(offsets[:, : rows.shape[1]], tallies[:, _WEIGHT])
 
 
 @kernel
@@ -75,9 +109,11 @@ def _move_rows(
             prefetch_row(packed.rows, movers[min(mover + 16, n_movers - 1)], 512)
             row = np.uintp(movers[mover])
             old, new, weight = counted[row], slots[row], weights[row] if len(weights) else 1.0
-            _add_row(packed, row, weight, offsets, tallies, occupants[np.uint32(new)])
+            _add_row(
+                packed.rows, packed.basis, row, weight, offsets, tallies, occupants[np.uint32(new)]
+            )
             if old >= 0:
-                _add_row(packed, row, -weight, offsets, tallies, occupants[old])
+                _add_row(packed.rows, packed.basis, row, -weight, offsets, tallies, occupants[old])
                 reach = 1 + packed.lengths[row] + abs(packed.positions[row])
                 tallies[occupants[old], _DEPARTED] += weight * reach
             counted[row] = new

@@ -205,6 +205,20 @@ def _prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
     return types.void(array, types.intp, types.intp), emit
 
 
+def _define_function(name: str) -> Any:
+    """Wrap an LLVM intrinsic that takes vectors and returns one."""
+
+    @intrinsic
+    def lanewise(_: Any, *vectors: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = cgutils.unpack_tuple(builder, args[0])
+            return call(builder, f"llvm.{name}.v{LANES}f64", operands[0].type, *operands)
+
+        return DOUBLES(types.StarArgTuple.from_types(vectors)), emit
+
+    return lanewise
+
+
 def _define_extreme(comparison: str) -> Any:
     @intrinsic
     def extreme(_: Any, left: Any, right: Any) -> Any:
@@ -232,10 +246,13 @@ def _define_operator(symbol: Any, instruction: str) -> None:
         return apply if left == right == DOUBLES else None
 
 
+absolute, square_root = _define_function("fabs"), _define_function("sqrt")
+fma, raised = _define_function("fmuladd"), _define_function("pow")
 lesser, greater = _define_extreme("<"), _define_extreme(">")
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 
 @helper

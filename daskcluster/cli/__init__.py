@@ -5,7 +5,7 @@ import sys
 import click
 
 from daskcluster._version import __version__
-from daskcluster.cli import clustering, convert, demo
+from daskcluster.cli import clustering, convert, demo, judging, quantize
 from daskcluster.errors import InputError
 
 
@@ -19,6 +19,9 @@ for command in (
     clustering.kmeans,
     clustering.select_k,
     clustering.predict,
+    judging.score,
+    judging.report,
+    quantize.quantize,
     convert.convert,
     demo.demo,
 ):

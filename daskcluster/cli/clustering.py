@@ -60,13 +60,8 @@ def kmeans(
         samples = dc.open_samples(source, **reading)
         model = dc.KMeans(**fitting, **rest).fit(samples)
         write_results(output, table, model, samples)
-    ending = "converged" if model.converged_ else "NOT converged; raise --max-iter"
-    sizes = model.cluster_sizes_
-    click.echo(f"{model.n_clusters} clusters of {sizes.min():,} to {sizes.max():,} rows")
-    click.echo(f"Inertia: {model.inertia_:.8g}")
-    click.echo(f"Iterations on all rows: {model.n_iter_} ({ending})")
-    if model.n_omitted_:
-        click.echo(f"Rows left out for missing values: {model.n_omitted_:,}")
+    for name, fact in model._facts().items():
+        click.echo(f"{name}: {fact}")
 
 
 @click.command("select-k")

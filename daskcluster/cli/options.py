@@ -119,6 +119,13 @@ table = click.option(
 fitting = _group(
     "fitting",
     _option(
+        "--metric",
+        type=click.Choice(["euclidean", "cosine", "manhattan", "minkowski"]),
+        default="euclidean",
+        help="The distance; each centre minimises it.",
+    ),
+    _option("--p", type=float, help="The power for --metric minkowski."),
+    _option(
         "--init",
         type=click.Choice(["auto", "k-means++", "k-means||", "random"]),
         default="auto",

@@ -41,25 +41,26 @@ def in_row_chunks(data: Any, n_threads: int) -> Any:
 def _load_block(
     parts: list[np.ndarray],
     weight_parts: list[np.ndarray],
+    label_parts: list[np.ndarray],
     start: int,
     omit_missing: bool,
     cache_share: float,
 ) -> Block:
-    rows = _joined([as_working_rows(part) for part in parts])
-    weights = kept = None
+    rows, weights = _joined([as_working_rows(part) for part in parts]), None
     if weight_parts:
         weights = _joined([as_working_rows(part) for part in weight_parts]).astype(np.float64)
-    if omit_missing and (missing := np.isnan(rows).any(axis=1)).any():
-        kept = ~missing
-        rows, weights = rows[kept], None if weights is None else weights[kept]
-    return Block(rows, weights, start, kept, cache_share * rows.nbytes)
+    labels = _joined(label_parts) if label_parts else None
+    block = Block(rows, weights, start, None, cache_share * rows.nbytes, labels)
+    if labels is not None:
+        block = block.without(labels < 0)
+    return block.without(np.isnan(block.rows).any(axis=1)) if omit_missing else block
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _chunk_nodes(array: Any, sizes: tuple[int, ...], graph: Graph) -> list[Any]:
+def chunk_nodes(array: Any, sizes: tuple[int, ...], graph: Graph) -> list[Any]:
     """Return a task argument for each run of rows, adding to `graph` what computes it."""
     if isinstance(array, np.ndarray):
         return [literal(part) for part in np.split(array, np.cumsum(sizes)[:-1])]
@@ -72,7 +73,7 @@ def _chunk_nodes(array: Any, sizes: tuple[int, ...], graph: Graph) -> list[Any]:
 
 
 def block_loaders(
-    data: Any, weights: Any, n_threads: int, omit_missing: bool, cache_share: float
+    data: Any, weights: Any, labels: Any, n_threads: int, omit_missing: bool, cache_share: float
 ) -> tuple[Graph, list[Task]]:
     """Return a graph of the input's chunks, and a task for each `Block` to be made of them."""
     even = even_sizes(data, n_threads)
@@ -80,15 +81,17 @@ def block_loaders(
         data = in_row_chunks(data, n_threads)
     sizes = even if isinstance(data, np.ndarray) else data.chunks[0]
     graph: Graph = {}
-    parts = _chunk_nodes(data, sizes, graph)
-    weight_parts = [] if weights is None else _chunk_nodes(weights, sizes, graph)
+    parts = chunk_nodes(data, sizes, graph)
+    beside = [
+        [] if array is None else chunk_nodes(array, sizes, graph) for array in (weights, labels)
+    ]
 
     enough = min(_SMALLEST_CHUNK // row_bytes(data), min(even))
     starts, name, first = np.cumsum([0, *sizes]), unique_name("load-rows"), 0
     loaders: list[Task] = []
     for stop in range(1, len(sizes) + 1):
         if starts[stop] - starts[first] >= max(enough, 1) or stop == len(sizes):
-            chunks = List(*parts[first:stop]), List(*weight_parts[first:stop])
+            chunks = [List(*nodes[first:stop]) for nodes in (parts, *beside)]
             settings = int(starts[first]), omit_missing, cache_share
             loaders.append(Task((name, len(loaders)), _load_block, *chunks, *settings))
             first = stop

@@ -8,8 +8,20 @@ import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.blocks.block import Block, Result, add
-from daskcluster.engine.blocking import block_loaders, in_row_chunks, row_bytes
-from daskcluster.engine.scheduler import Graph, active_scheduler, literal, unique_name
+from daskcluster.engine.blocking import (
+    block_loaders,
+    chunk_nodes,
+    even_sizes,
+    in_row_chunks,
+    row_bytes,
+)
+from daskcluster.engine.scheduler import (
+    Graph,
+    LocalScheduler,
+    active_scheduler,
+    literal,
+    unique_name,
+)
 
 # Shares of the workers' memory. Held rows come with a narrow copy of half their size or more,
 # and a worker starts to spill at 70%.
@@ -30,23 +42,62 @@ def _per_row(block: Block, function: Callable[..., np.ndarray], missing: float, 
     return [(block.start, block.restore(function(block, *args), missing))]
 
 
+def _run_tree(
+    scheduler: LocalScheduler, name: str, graph: Graph, leaves: list[Task], combine: Any
+) -> Any:
+    """Run the leaves and combine their results, the last few of them here."""
+    graph.update((leaf.key, leaf) for leaf in leaves)
+    keys = steps = [leaf.key for leaf in leaves]
+    while len(keys) > _FAN_IN:
+        prefix, branches = unique_name(f"combine-{name}"), keys
+        keys = [(prefix, i) for i in range(-(-len(branches) // _FAN_IN))]
+        for i, key in enumerate(keys):
+            parts = List(*map(TaskRef, branches[i * _FAN_IN : (i + 1) * _FAN_IN]))
+            graph[key] = Task(key, functools.reduce, combine, parts)
+    return functools.reduce(combine, scheduler.run(name, graph, keys, steps))
+
+
+def reduce_arrays(
+    name: str, function: Callable[..., Result], arrays: list[Any], combine: Any
+) -> Result:
+    """Combine `function(*chunks)` over equally long NumPy or Dask arrays of any type."""
+    scheduler, lazy = active_scheduler(), [a for a in arrays if not isinstance(a, np.ndarray)]
+    sizes = (
+        lazy[0].chunks[0]
+        if lazy
+        else even_sizes(np.empty((len(arrays[0]), 1)), scheduler.n_threads)
+    )
+    graph: Graph = {}
+    prefix, columns = unique_name(name), [chunk_nodes(array, sizes, graph) for array in arrays]
+    leaves = [
+        Task((prefix, i), function, *chunks) for i, chunks in enumerate(zip(*columns, strict=True))
+    ]
+    return _run_tree(scheduler, name, graph, leaves, combine)
+
+
 class Dataset:
     """The rows of a NumPy or Dask array, as `Block`s.
 
     weights : one for each row, as a NumPy or Dask array, or None
     omit_missing : whether blocks leave out the rows that hold NaN
     passes : False if it will be read just once, which makes holding it pointless
+    labels : int32, one for each row, or None; rows labelled -1 are left out
     """
 
     def __init__(
-        self, data: Any, weights: Any = None, omit_missing: bool = False, passes: bool = True
+        self,
+        data: Any,
+        weights: Any = None,
+        omit_missing: bool = False,
+        passes: bool = True,
+        labels: Any = None,
     ) -> None:
         self._scheduler = scheduler = active_scheduler()
         n_bytes = max(data.shape[0] * row_bytes(data), 1)
         self.held = passes and n_bytes <= _ROWS_SHARE * scheduler.memory
         cache_share = _CACHE_SHARE * scheduler.memory / n_bytes if self.held else 0.0
         self._sources, loaders = block_loaders(
-            data, weights, scheduler.n_threads, omit_missing, cache_share
+            data, weights, labels, scheduler.n_threads, omit_missing, cache_share
         )
         self._set_blocks("load-rows", loaders)
 
@@ -80,17 +131,11 @@ class Dataset:
         if len(self._groups) > _FAN_IN:  # with many tasks, the arguments travel once
             shared = TaskRef(unique_name("arguments"))
             graph[shared.key] = DataNode(shared.key, args)
-        leaves = keys = [(prefix, i) for i in range(len(self._groups))]
-        for key, group in zip(leaves, self._groups, strict=True):
-            graph[key] = Task(key, _fold, List(*group), function, shared, combine)
-
-        while len(keys) > _FAN_IN:
-            prefix, branches = unique_name(f"combine-{name}"), keys
-            keys = [(prefix, i) for i in range(-(-len(branches) // _FAN_IN))]
-            for i, key in enumerate(keys):
-                parts = List(*map(TaskRef, branches[i * _FAN_IN : (i + 1) * _FAN_IN]))
-                graph[key] = Task(key, functools.reduce, combine, parts)
-        return functools.reduce(combine, self._scheduler.run(name, graph, keys, steps=leaves))
+        leaves = [
+            Task((prefix, i), _fold, List(*group), function, shared, combine)
+            for i, group in enumerate(self._groups)
+        ]
+        return _run_tree(self._scheduler, name, graph, leaves, combine)
 
     def collect(
         self, name: str, function: Callable[..., np.ndarray], *args: Any, missing: float

@@ -33,6 +33,7 @@ class LocalScheduler:
         self._get = get
         self.n_threads: int = dask.config.get("num_workers", None) or CPU_COUNT
         self.memory: int = psutil.virtual_memory().available
+        self.worker_memory = self.memory
 
     def run(self, name: str, graph: Graph, keys: list[Any], steps: Sequence[Any] = ()) -> list[Any]:
         """Compute `keys`. Progress counts the tasks named in `steps`, by default the keys."""
@@ -70,7 +71,8 @@ class ClusterScheduler(LocalScheduler):
         self._threads = {address: worker["nthreads"] for address, worker in workers.items()}
         self.n_threads = sum(self._threads.values())
         share = psutil.virtual_memory().total // len(workers)  # for a worker with no limit
-        self.memory = sum(worker["memory_limit"] or share for worker in workers.values())
+        limits = [worker["memory_limit"] or share for worker in workers.values()]
+        self.memory, self.worker_memory = sum(limits), min(limits)
 
     def _submit(self, graph: Graph, keys: list[Any]) -> list[Any]:
         with warnings.catch_warnings():

@@ -52,6 +52,17 @@ class Axes:
         values = np.asarray(self.coords[self.dims[0]][1]).tolist()
         return values if all(isinstance(value, str) for value in values) else None
 
+    def describe(self, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
+        """Return the ids, or the coordinates on the grid, of these rows."""
+        if len(self.dims) == 1:
+            return {name: np.asarray(values[rows]) for name, (_, values, _) in self.coords.items()}
+        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        places = dict(zip(self.dims, np.unravel_index(numbers, self.shape), strict=True))
+        return places | {
+            name: np.asarray(values)[tuple(places[dim] for dim in dims)]
+            for name, (dims, values, _) in self.coords.items()
+        }
+
     def unflatten(self, values: Any) -> Any:
         """Reshape the first axis of a NumPy or Dask array into these dimensions."""
         if is_lazy(values) and len(self.shape) > 1:

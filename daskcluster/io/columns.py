@@ -167,12 +167,17 @@ def _fitted_columns(options: ReadOptions, names: list[str]) -> list[str]:
     return list(dict.fromkeys(n if n in names else re.sub(r"\[\d+\]$", "", n) for n in fitted))
 
 
-def plan_columns(head: pa.Table, options: ReadOptions, index: Sequence[str] = ()) -> Plan:
+def plan_columns(
+    head: pa.Table, options: ReadOptions, index: Sequence[str] = (), label_column: Any = None
+) -> Plan:
     """Choose from a table's first rows, and tell the user of every column that is left out.
 
     index : the columns that the file itself marks as its index
+    label_column : picks from the names the only column to read
     """
     names = head.column_names
+    if label_column is not None:
+        return Plan({}, np.dtype(np.float64), None, label_column(names), options)
     weights = options.weights_name and find_name(options.weights_name, names)
     chosen = [find_name(name, names) for name in options.columns or _fitted_columns(options, names)]
     others = [find_name(name, names) for name in names if not chosen and name != weights] or [

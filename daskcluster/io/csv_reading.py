@@ -31,7 +31,7 @@ _TOTAL = re.compile(r"\s*(grand |sub)?(total|sum|average|mean)s?:?\s*", re.I)
 
 
 class CsvTable:
-    def __init__(self, path: str, options: ReadOptions) -> None:
+    def __init__(self, path: str, options: ReadOptions, label_column: Any = None) -> None:
         options.allow("a CSV file", *CSV_OPTIONS)
         self._path, self._options = path, options
         try:
@@ -49,7 +49,7 @@ class CsvTable:
         self._layout = layout = find_layout(lines, options)
         head = [row.cells for row in layout.head if len(row.cells) == len(layout.names)]
         columns = [pa.array(cells, pa.string()) for cells in zip(*head, strict=True)]
-        self.plan = plan_columns(pa.table(columns, layout.names), options)
+        self.plan = plan_columns(pa.table(columns, layout.names), options, (), label_column)
         self._bytes_per_row = size / len(lines)
 
     def _open(self, mode: str, **settings: Any) -> Any:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-import dask
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,18 +18,6 @@ from daskcluster.io.staging import staged
 _BATCH_ROWS = 2**21
 
 
-def _row_names(rows: Axes, start: int, stop: int) -> dict[str, Any]:
-    """Return the columns that say which rows these are."""
-    if len(rows.dims) == 1:
-        columns = {name: values[start:stop] for name, (_, values, _) in rows.coords.items()}
-        return columns or {"row": np.arange(start, stop)}
-    places = dict(zip(rows.dims, np.unravel_index(np.arange(start, stop), rows.shape), strict=True))
-    return places | {
-        name: np.asarray(values)[tuple(places[dim] for dim in dims)]
-        for name, (dims, values, _) in rows.coords.items()
-    }
-
-
 def _as_arrow(values: np.ndarray) -> pa.Array:
     try:
         return pa.array(values)
@@ -43,7 +30,8 @@ def _batches(rows: Axes, results: Any, names: list[str]) -> Iterator[pa.Table]:
     # Batches end where chunks do, so that no chunk is computed twice.
     ends = ends[np.append(np.diff(ends // _BATCH_ROWS) > 0, True)]
     for start, stop in pairwise([0, *ends.tolist()]):
-        ids, values = dask.compute(_row_names(rows, start, stop), results[start:stop])
+        ids = rows.describe(slice(start, stop)) or {"row": np.arange(start, stop)}
+        values = np.asarray(results[start:stop])
         columns = {
             f"input_{n}" if n in names else n: _as_arrow(column) for n, column in ids.items()
         }

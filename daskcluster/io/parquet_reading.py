@@ -100,7 +100,7 @@ def _read_groups(part: _Part, plan: Plan, groups: list[int], first: int, n_rows:
 
 
 class ParquetTable:
-    def __init__(self, path: str, options: ReadOptions) -> None:
+    def __init__(self, path: str, options: ReadOptions, label_column: Any = None) -> None:
         options.allow("Parquet", *TABLE_OPTIONS)
         filesystem, root = fsspec.url_to_fs(path, **options.storage_options or {})
         try:
@@ -118,11 +118,11 @@ class ParquetTable:
             raise InputError(f"{public(path)} is empty: it has no rows.")
         index = [name for name in _pandas_indexes(dataset.schema) if isinstance(name, str)]
         index += _range_indexes(dataset.schema)
-        self.plan = plan_columns(self._head, options, index)
+        self.plan = plan_columns(self._head, options, index, label_column)
 
     def batches(self) -> Iterator[Batch]:
         for part in self._parts:
-            yield from part.batches(self.plan, max(_BATCH_VALUES // self.plan.n_features, 1))
+            yield from part.batches(self.plan, max(_BATCH_VALUES // (self.plan.n_features or 1), 1))
 
     def samples(self) -> Samples:
         plan, spans = self.plan, []

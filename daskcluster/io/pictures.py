@@ -35,6 +35,16 @@ def _is_deep(picture: Image.Image) -> bool:
     return picture.mode[0] in "IF"  # one channel of more than 8 bits
 
 
+def in_8_bits(picture: Image.Image) -> Image.Image:
+    if picture.mode in ("I", "F"):
+        raise InputError("This needs a picture of 8 or 16 bits a channel. Save it as one.")
+    return (
+        Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        if _is_deep(picture)
+        else picture
+    )
+
+
 def _opacity(picture: Image.Image) -> np.ndarray | None:
     if not picture.has_transparency_data or _is_deep(picture):
         return None
@@ -54,10 +64,7 @@ def _as_colors(picture: Image.Image) -> Samples:
 
 
 def _as_points(picture: Image.Image) -> Samples:
-    if picture.mode in ("I", "F"):
-        raise InputError("Bright points need a picture of 8 or 16 bits. Save it as one.")
-    deep = _is_deep(picture)
-    grey = np.asarray(picture) >> 8 if deep else np.asarray(picture.convert("RGBA").convert("L"))
+    grey = np.asarray(in_8_bits(picture).convert("RGBA").convert("L"))
     if (opacity := _opacity(picture)) is not None:
         grey = grey.astype(np.uint16) * opacity // 255  # as seen against black
     y, x = np.nonzero(grey >= _BRIGHT)

@@ -176,11 +176,14 @@ def kind_of(path: AnyPath) -> str:
     return kind or "zarr"
 
 
-def open_table(path: AnyPath, options: ReadOptions) -> Any:
-    """Open a CSV or Parquet file; it has a `plan`, `batches()` and `samples()`."""
+def open_table(path: AnyPath, options: ReadOptions, label_column: Any = None) -> Any:
+    """Open a CSV or Parquet file; it has a `plan`, `batches()` and `samples()`.
+
+    `label_column` picks from the column names the only one to read, as the batches' `ids`.
+    """
     if kind_of(path) == "csv":
-        return _reader("csv_reading").CsvTable(existing(path), options)
-    return _reader("parquet_reading").ParquetTable(existing(path), options)
+        return _reader("csv_reading").CsvTable(existing(path), options, label_column)
+    return _reader("parquet_reading").ParquetTable(existing(path), options, label_column)
 
 
 def _read_path(path: AnyPath, options: ReadOptions) -> Samples:

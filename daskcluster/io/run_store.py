@@ -24,6 +24,7 @@ from daskcluster.io.zarr_writing import FORMAT_VERSION, new_store, write_variabl
 
 _LIBRARIES = ("numpy", "numba", "dask", "zarr")
 _SETTING = "setting_"
+_LARGEST = 1e300  # JSON has no infinity
 
 
 def _plain(value: Any) -> Any:
@@ -61,6 +62,7 @@ def _describe_choice(choice: Any) -> xr.Dataset:
     return scores.assign(views).assign_attrs(
         best_k=choice.best_k,
         has_structure=choice.has_structure,
+        cloud_ratio=min(choice.cloud_ratio, _LARGEST),
         notes=choice.notes,
         selection={name: _plain(value) for name, value in selection.items()},
     )
@@ -149,3 +151,47 @@ def read_run(path: AnyPath, estimators: Mapping[str, Any]) -> Any:
         rows = replace(rows, labelled=rows.labelled or bool(rows.coords))
         model._labelling = dataset["labels"].data.reshape(-1), rows
     return model
+
+
+def read_evidence(path: AnyPath, criteria: list[str]) -> dict[str, Any] | None:
+    """Return the fields of the `Choice` in a store, but for its models; or None if it has none."""
+    group = _open_run(path)
+    attrs: dict[str, Any] = dict(group.attrs)
+    if "selection" not in attrs:
+        return None
+    dataset, settings = (
+        open_dataset(dict(group.arrays()), fill_absent=False),
+        dict(attrs["selection"]),
+    )
+    return {
+        "best_k": attrs["best_k"],
+        "scores": dataset[criteria].to_dataframe(),
+        "views": dataset[["view_k", "view_from", "view_to"]]
+        .to_dataframe()
+        .rename(columns={"view_k": "k"}),
+        "view_distance": settings.pop("view_distance"),
+        "cloud_ratio": attrs["cloud_ratio"] if attrs["cloud_ratio"] < _LARGEST else np.inf,
+        "has_structure": attrs["has_structure"],
+        "settings": settings,
+    }
+
+
+def read_provenance(path: AnyPath) -> dict[str, Any]:
+    """Return what a store says of how it was made, for people to read."""
+    attrs: dict[str, Any] = dict(_open_run(path).attrs)
+    versions = {"daskcluster": attrs["daskcluster_version"]} | attrs["library_versions"]
+    groups = {
+        "Settings": attrs["settings"],
+        "Choice of k": attrs.get("selection"),
+        "Reading": attrs["reading"],
+    }
+    facts = {
+        name: ", ".join(f"{key}={value!r}" for key, value in group.items() if value is not None)
+        for name, group in groups.items()
+        if group
+    }
+    return facts | {
+        "Seed": attrs["seed"],
+        "Input fingerprint": attrs["fingerprint"],
+        "Versions": ", ".join(f"{name} {number}" for name, number in versions.items()),
+    }

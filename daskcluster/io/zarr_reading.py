@@ -78,6 +78,11 @@ def lazy_array(array: zarr.Array, fill_absent: bool = False, blocks: Any = None)
     )
 
 
+def read_label_array(array: zarr.Array) -> Any:
+    """Read labels as they are, but with NaN where an attribute marks them missing."""
+    return cubes.decoded(xr.DataArray(lazy_array(array), attrs=_attributes(array))).data
+
+
 def _plan_blocks(array: zarr.Array, row_axes: list[int]) -> tuple[list[int], list[int] | None]:
     """Return the blocks to read, and others that follow the store if those would be wasteful."""
     axis = row_axes[0]

@@ -23,7 +23,7 @@ def _breathe_in(
     labels = block.nearest(centers, frame)
     errors = assigned_squares(block.rows, labels, centers) * block.full_weights()
     added = []
-    for cluster in np.argsort(-_rounded(partition.scatter.squares), kind="stable")[:depth]:
+    for cluster in np.argsort(-_rounded(partition.own_scatter.costs), kind="stable")[:depth]:
         members = np.flatnonzero(labels == cluster)
         cumulative = errors[members].cumsum()
         if len(members) and cumulative[-1] > 0:
@@ -39,7 +39,7 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 def _breathe_out(partition: Partition, n_clusters: int) -> np.ndarray:
     """Merge the pairs of clusters whose union adds least to the SSE, down to `n_clusters`."""
-    means, weights = partition.means.copy(), np.maximum(partition.scatter.weights, 1e-300)
+    means, weights = partition.middles.copy(), np.maximum(partition.scatter.weights, 1e-300)
     costs = all_distances(means, means) ** 2 / np.add.outer(1 / weights, 1 / weights)
     np.fill_diagonal(costs, np.inf)
     alive = np.ones(len(means), bool)

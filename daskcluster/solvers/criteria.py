@@ -18,8 +18,8 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, partition: Partition) -> "Shape":
-        radii, separations = _radii_and_separations(partition)
-        return cls(radii, separations.min(axis=1))
+        radii, middles = _filled(partition)
+        return cls(radii, _separations(middles, partition.p).min(axis=1))
 
     def view_field(self, view: float | np.ndarray, balance: float = 0.0) -> np.ndarray:
         """Return G = mean(min(T, D_i) - d_i) - balance * std(d_i) for each T; NaN if k is 1."""
@@ -31,36 +31,48 @@ class Shape(NamedTuple):
         return capped / len(gaps) - self.radii.mean() - balance * self.radii.std()
 
 
-def _radii_and_separations(partition: Partition) -> tuple[np.ndarray, np.ndarray]:
-    filled = partition.scatter.weights > 0
-    separations = all_distances(partition.means[filled], partition.means[filled])
+def _filled(partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+    """Return the radius and the middle of each cluster that has rows."""
+    _, weights, distances, _ = partition.own_scatter
+    return distances[weights > 0] / weights[weights > 0], partition.middles[weights > 0]
+
+
+def _separations(middles: np.ndarray, p: float) -> np.ndarray:
+    separations = all_distances(middles, middles, p)
     np.fill_diagonal(separations, np.inf)
-    return partition.scatter.distances[filled] / partition.scatter.weights[filled], separations
+    return separations
 
 
 def between_within(partition: Partition) -> float:
     """Return the sum of squares between the clusters over that within them."""
     weights, means = partition.scatter.weights, partition.means
     between = weights @ ((means - weights @ means / weights.sum()) ** 2).sum(axis=1)
-    within = partition.inertia - weights @ ((means - partition.centers) ** 2).sum(axis=1)
+    within = partition.scatter.costs.sum() - weights @ ((means - partition.centers) ** 2).sum(
+        axis=1
+    )
     return float(between / within) if within > 1e-24 * between else np.inf
 
 
 def calinski_harabasz(partition: Partition) -> float:
-    """Higher is better. The scatter must be around the centres."""
+    """Higher is better. It is Euclidean for any metric."""
     n_clusters, n_rows = np.count_nonzero(partition.scatter.weights), partition.scatter.sizes.sum()
     if not 1 < n_clusters < n_rows:
         return np.nan
     return between_within(partition) * (n_rows - n_clusters) / (n_clusters - 1)
 
 
-def davies_bouldin(partition: Partition) -> float:
-    """Lower is better."""
-    radii, separations = _radii_and_separations(partition)
+def worst_overlaps(radii: np.ndarray, middles: np.ndarray, p: float) -> float:
+    """Return the Davies-Bouldin index of clusters with these radii and middles."""
     if len(radii) < 2:
         return np.nan
+    separations = _separations(middles, p)
     separations[separations == 0] = np.inf  # as scikit-learn treats clusters with one mean
     return float((np.add.outer(radii, radii) / separations).max(axis=1).mean())
+
+
+def davies_bouldin(partition: Partition) -> float:
+    """Lower is better."""
+    return worst_overlaps(*_filled(partition), partition.p)
 
 
 def first_least(values: Sequence[float] | np.ndarray) -> int:

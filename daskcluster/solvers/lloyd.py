@@ -9,8 +9,12 @@ import numpy as np
 from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.distances import Scatter, assigned_squares, scatter
 from daskcluster.blocks.draws import Shortlist, merge_each
+from daskcluster.blocks.metric import unit_rows
 from daskcluster.blocks.packing import Frame
-from daskcluster.blocks.totals import Totals
+from daskcluster.blocks.totals import Totals, total_by_label
+from daskcluster.solvers.minimisers import Starts, minimise
+
+_TRACED_VALUES = 2**14  # larger centres keep no history
 
 
 class Stop(NamedTuple):
@@ -18,7 +22,7 @@ class Stop(NamedTuple):
 
     max_iter: int
     shift: float = 0.0  # the sum of the centres' squared shifts
-    gain: float = 0.0  # the same weighted by cluster, which is what the step takes off the SSE
+    gain: float = 0.0  # their costs weighted by cluster; for p = 2, what the step takes off the SSE
 
 
 class Partition(NamedTuple):
@@ -26,11 +30,14 @@ class Partition(NamedTuple):
 
     centers: np.ndarray
     means: np.ndarray
-    scatter: Scatter  # around the centres, unless it was asked for around the means
+    scatter: Scatter  # Euclidean, around the centres
+    own_scatter: Scatter  # in the metric, around the centres unless other points were asked for
+    middles: np.ndarray  # those other points; or else the means if p is 2, and the centres if not
+    p: float
 
     @property
     def inertia(self) -> float:
-        return float(self.scatter.squares.sum())
+        return float(self.own_scatter.costs.sum())
 
 
 def _rounding(centers: np.ndarray, frame: Frame) -> np.ndarray:
@@ -47,6 +54,7 @@ class Run:
     key: Hashable = 0
     n_iter: int = 0
     converged: bool = False
+    history: list[np.ndarray] = field(default_factory=list)  # the centres before each step
     rounds: list[Partition] = field(default_factory=list)
 
     @property
@@ -54,23 +62,23 @@ class Run:
         return self.converged or self.n_iter >= self.stop.max_iter
 
     def step_to(self, centers: np.ndarray, weights: np.ndarray, frame: Frame) -> None:
-        steps = centers - self.centers
+        steps, p = centers - self.centers, frame.metric.p
         shifts = np.einsum("ij,ij->i", steps, steps)
         shifts[shifts <= _rounding(centers, frame)] = 0
-        small = shifts.sum() <= self.stop.shift or shifts @ weights <= self.stop.gain
+        costs = shifts if p == 2 else (np.abs(steps) ** p).sum(axis=1) * (shifts > 0)
+        small = shifts.sum() <= self.stop.shift or costs @ weights <= self.stop.gain
         reseeded = shifts[weights == 0].any()
+        if centers.size <= _TRACED_VALUES:
+            self.history.append(self.centers)
         self.centers, self.n_iter = centers, self.n_iter + 1
         self.converged = bool(small and not reseeded)
 
 
-_Starts = Sequence[tuple[Hashable, np.ndarray]]
-
-
-def _starts(runs: Sequence[Run]) -> _Starts:
+def _starts(runs: Sequence[Run]) -> Starts:
     return [(run.key, run.centers) for run in runs]
 
 
-def _total_clusters(block: Block, frame: Frame, starts: _Starts) -> list[Totals]:
+def _total_clusters(block: Block, frame: Frame, starts: Starts) -> list[Totals]:
     totals = []
     for key, centers in starts:
         with block.assigned(centers, frame, key) as assigner:
@@ -79,17 +87,26 @@ def _total_clusters(block: Block, frame: Frame, starts: _Starts) -> list[Totals]
 
 
 def _measure_clusters(
-    block: Block, frame: Frame, starts: _Starts, around: Sequence[np.ndarray]
-) -> list[tuple[Totals, Scatter]]:
-    measures = []
+    block: Block, frame: Frame, starts: Starts, around: Sequence[np.ndarray | None]
+) -> list[tuple[Totals, Scatter, Scatter]]:
+    measures, p = [], frame.metric.p
     for (key, centers), points in zip(starts, around, strict=True):
-        with block.assigned(centers, frame, key) as assigner:
-            labels, totals = assigner.labels(), assigner.totals()
-        measures.append((totals, scatter(block.rows, block.weights, labels, points)))
+        if p == 2:
+            with block.assigned(centers, frame, key) as assigner:
+                labels, totals = assigner.labels(), assigner.totals()
+        else:
+            labels = block.nearest(centers, frame, key)
+            totals = total_by_label(block.rows, block.weights, labels, frame.origin, len(centers))
+        own = spread = scatter(block.rows, block.weights, labels, centers)
+        if p != 2 or points is not None:
+            own = scatter(
+                block.rows, block.weights, labels, centers if points is None else points, p
+            )
+        measures.append((totals, spread, own))
     return measures
 
 
-def _find_farthest(block: Block, frame: Frame, starts: _Starts, limit: int) -> list[Shortlist]:
+def _find_farthest(block: Block, frame: Frame, starts: Starts, limit: int) -> list[Shortlist]:
     shortlists = []
     for key, centers in starts:
         labels = block.nearest(centers, frame, key)
@@ -104,48 +121,67 @@ def _reseed(rows: Rows, frame: Frame, short: Sequence[tuple[Run, np.ndarray, np.
     limit = 64 + 4 * max(len(empty) for _, _, empty in short)  # some will be duplicates
     starts = _starts([run for run, _, _ in short])
     found = rows.reduce("reseed", _find_farthest, frame, starts, limit, combine=merge_each)
-    for (_, means, empty), farthest in zip(short, found, strict=True):
+    for (_, centers, empty), farthest in zip(short, found, strict=True):
         candidates = farthest.rows[: 64 + 4 * len(empty)]
         distinct = np.sort(np.unique(candidates, axis=0, return_index=True)[1])[: len(empty)]
-        means[empty[: len(distinct)]] = candidates[distinct]
+        centers[empty[: len(distinct)]] = candidates[distinct]
+
+
+def _best_centers(
+    rows: Rows, frame: Frame, runs: Sequence[Run]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the centres of least cost for each run's clusters, and the clusters' weights."""
+    if frame.metric.p != 2:
+        return minimise(rows, frame, _starts(runs))
+    best = []
+    totals = rows.reduce("lloyd-step", _total_clusters, frame, _starts(runs))
+    for run, total in zip(runs, totals, strict=True):
+        centers = total.means(frame, run.centers)
+        if frame.metric.cosine:  # rows that cancel out suit any direction
+            centers = np.where(centers.any(axis=1, keepdims=True), unit_rows(centers), run.centers)
+        best.append((centers, total.weights))
+    return best
 
 
 def step(rows: Rows, frame: Frame, runs: Sequence[Run], keep_rounds: bool = False) -> None:
-    """Move every run's centres to their clusters' means, in one pass."""
-    totals = rows.reduce("lloyd-step", _total_clusters, frame, _starts(runs))
-    means = [total.means(frame, run.centers) for run, total in zip(runs, totals, strict=True)]
+    """Move every run's centres to where they serve their clusters best."""
+    best = _best_centers(rows, frame, runs)
     if keep_rounds:
-        for run, partition in zip(runs, measure(rows, frame, runs, means), strict=True):
+        partitions = measure(rows, frame, runs, [centers.copy() for centers, _ in best])
+        for run, partition in zip(runs, partitions, strict=True):
             run.rounds.append(partition)
     short = [
-        (run, centers, np.flatnonzero(total.weights == 0))
-        for run, centers, total in zip(runs, means, totals, strict=True)
-        if not total.weights.all()
+        (run, centers, np.flatnonzero(weights == 0))
+        for run, (centers, weights) in zip(runs, best, strict=True)
+        if not weights.all()
     ]
     if short:
         _reseed(rows, frame, short)
-    for run, centers, total in zip(runs, means, totals, strict=True):
-        run.step_to(centers, total.weights, frame)
+    for run, (centers, weights) in zip(runs, best, strict=True):
+        run.step_to(centers, weights, frame)
 
 
 def measure(
-    rows: Rows, frame: Frame, runs: Sequence[Run], around: Sequence[np.ndarray] | None = None
+    rows: Rows, frame: Frame, runs: Sequence[Run], around: Sequence[np.ndarray | None] = ()
 ) -> list[Partition]:
     """Assign the rows to each run's centres and measure the clusters, in one pass."""
-    around = around or [run.centers for run in runs]
+    around, p = around or [None] * len(runs), frame.metric.p
     measures = rows.reduce("measure-clusters", _measure_clusters, frame, _starts(runs), around)
     partitions = []
-    for run, (totals, spread) in zip(runs, measures, strict=True):
-        one_point = spread.squares <= spread.weights * _rounding(run.centers, frame)
-        spread.squares[one_point] = spread.distances[one_point] = 0
-        partitions.append(Partition(run.centers, totals.means(frame, run.centers), spread))
+    for run, points, (totals, spread, own) in zip(runs, around, measures, strict=True):
+        one_point = spread.costs <= spread.weights * _rounding(run.centers, frame)
+        for measured in (spread, own):
+            measured.costs[one_point] = measured.distances[one_point] = 0
+        means = totals.means(frame, run.centers)
+        middles = points if points is not None else means if p == 2 else run.centers
+        partitions.append(Partition(run.centers, means, spread, own, middles, p))
     return partitions
 
 
 def descend(
     block: Block, frame: Frame, centers: np.ndarray, max_iter: int, tol: float
 ) -> tuple[Partition, bool]:
-    """Iterate on one block until a step takes at most `tol` of the SSE off it.
+    """Iterate on one block until a step takes at most `tol` of the cost off it.
 
     Returns the final partition, and whether it converged within `max_iter` steps.
     """
@@ -153,8 +189,8 @@ def descend(
     run = Run(centers, Stop(max_iter))
     while not run.finished:
         (partition,) = measure(block, frame, [run])
-        run.stop = Stop(max_iter, gain=tol * partition.inertia)
-        # Early steps can take off most of the SSE, so it is measured again at longer intervals.
+        run.stop = Stop(max_iter, gain=frame.metric.step_tolerance(tol) * partition.inertia)
+        # Early steps can take off most of the cost, so it is measured again at longer intervals.
         for _ in range(2 + 4 * run.n_iter):
             if not run.finished:
                 step(block, frame, [run])

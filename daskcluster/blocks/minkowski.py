@@ -1,0 +1,178 @@
+"""Block functions for costs of the form sum |x - c| ** p, where p is not 2."""
+
+import numpy as np
+
+from daskcluster.blocks.jit import frozen, helper, kernel
+from daskcluster.blocks.totals import kernel_weights
+from daskcluster.blocks.vectors import (
+    LANES,
+    absolute,
+    broadcast,
+    fma,
+    greater,
+    load,
+    load_ragged,
+    pad_columns,
+    raised,
+    square_root,
+    store,
+    total,
+)
+
+
+@helper
+def power(values: np.ndarray, exponent: float) -> np.ndarray:
+    """Raise a vector of values >= 0. Whole and half exponents avoid the far slower `pow`."""
+    halves = int(2 * exponent)
+    if halves != 2 * exponent:
+        return raised(values, broadcast(exponent))
+    result = square_root(values) if halves % 2 else broadcast(1.0)
+    for _ in range(halves // 2):
+        result = result * values
+    return result
+
+
+@helper
+def _fill_costs(rows: np.ndarray, row: int, columns: np.ndarray, p: float, out: np.ndarray) -> None:
+    """Set `out[0]` to the row's cost under each centre; centres lie along the lanes."""
+    for first in range(0, columns.shape[1], LANES):
+        sums = broadcast(0.0)
+        for feature in range(len(columns)):
+            gap = absolute(load(columns, feature, first) - broadcast(rows[row, feature]))
+            sums = sums + (gap if p == 1 else power(gap, p))
+        store(out, 0, first, sums)
+
+
+@kernel
+def _fill_nearest(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    n_clusters: int,
+    p: float,
+    scratch: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    for row in range(len(rows)):
+        _fill_costs(rows, row, columns, p, scratch)
+        label, least = -1, np.inf
+        for center in range(n_clusters):
+            if scratch[0, center] < least * (1 - 1e-14):  # a tie must not hang on rounding
+                label, least = center, scratch[0, center]
+            if costs.shape[1] > 1:
+                costs[row, center] = scratch[0, center]
+        labels[row] = label
+        if costs.shape[1] == 1:
+            costs[row, 0] = least if label >= 0 else np.nan
+
+
+def nearest_and_costs(
+    rows: np.ndarray, centers: np.ndarray, p: float, every_center: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return labels (-1 if not finite) and (n_rows, 1) costs, or the costs under every centre."""
+    columns = pad_columns(centers.T)
+    labels, costs = (
+        np.empty(len(rows), np.int32),
+        np.empty((len(rows), len(centers) if every_center else 1)),
+    )
+    _fill_nearest(frozen(rows), columns, len(centers), p, columns[:1].copy(), labels, costs)
+    return labels, costs
+
+
+@kernel
+def _fill_assigned(
+    rows: np.ndarray, labels: np.ndarray, centers: np.ndarray, p: float, out: np.ndarray
+) -> None:
+    for row in range(len(rows)):
+        sums = broadcast(0.0)
+        for column in range(0, rows.shape[1], LANES):
+            gap = load_ragged(rows, row, column) - load(centers, labels[row], column)
+            sums = sums + power(absolute(gap), p)
+        out[row] = total(sums)
+
+
+def assigned_costs(
+    rows: np.ndarray, labels: np.ndarray, centers: np.ndarray, p: float
+) -> np.ndarray:
+    out = np.empty(len(rows))
+    _fill_assigned(frozen(rows), frozen(labels), pad_columns(centers), p, out)
+    return out
+
+
+@kernel
+def _fill_bins(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    brackets: np.ndarray,
+    bins: np.ndarray,
+) -> None:
+    for row in range(len(rows)):
+        label, weight = labels[row], weights[row] if len(weights) else 1.0
+        for feature in range(rows.shape[1] if weight > 0 else 0):
+            value, low, high = (
+                rows[row, feature],
+                brackets[label, feature, 0],
+                brackets[label, feature, 1],
+            )
+            if low <= value <= high:
+                share = (value - low) / (high - low) if 0 < high - low < np.inf else 0.0
+                place = min(int(share * bins.shape[2]), bins.shape[2] - 1)
+                bins[label, feature, place, 0] += weight
+                bins[label, feature, place, 1] = min(bins[label, feature, place, 1], value)
+                bins[label, feature, place, 2] = max(bins[label, feature, place, 2], value)
+
+
+def bin_values(
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    labels: np.ndarray,
+    brackets: np.ndarray,
+    n_bins: int,
+) -> np.ndarray:
+    """Split each (cluster, feature) bracket evenly, and describe the values in each bin.
+
+    brackets : (k, n_features, 2), the least and greatest value that count
+    Returns (k, n_features, n_bins, 3): their weight, the least and the greatest of them.
+    """
+    bins = np.empty((*brackets.shape[:2], n_bins, 3))
+    bins[:] = 0, np.inf, -np.inf
+    _fill_bins(frozen(rows), kernel_weights(weights), frozen(labels), frozen(brackets), bins)
+    return bins
+
+
+def merge_bins(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    merges = np.add, np.minimum, np.maximum
+    return np.stack([merge(left[..., i], right[..., i]) for i, merge in enumerate(merges)], axis=-1)
+
+
+@kernel
+def _add_slopes(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    centers: np.ndarray,
+    p: float,
+    out: np.ndarray,
+) -> None:
+    slopes, sizes, curvatures = out[0], out[1], out[2]
+    for row in range(len(rows)):
+        label, weight = labels[row], broadcast(weights[row] if len(weights) else 1.0)
+        for column in range(0, rows.shape[1], LANES):
+            gap = load(centers, label, column) - load_ragged(rows, row, column)
+            size = power(absolute(gap), p - 1) * weight
+            bend = size / greater(absolute(gap), broadcast(1e-150))
+            store(slopes, label, column, fma(bend, gap, load(slopes, label, column)))
+            store(sizes, label, column, load(sizes, label, column) + size)
+            store(curvatures, label, column, load(curvatures, label, column) + bend)
+
+
+def cost_slopes(
+    rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centers: np.ndarray, p: float
+) -> np.ndarray:
+    """Return (3, k, n_features): the cost's slope over p, its terms' summed size, and its slope."""
+    padded = pad_columns(centers)
+    out = np.zeros((3, *padded.shape))
+    _add_slopes(frozen(rows), kernel_weights(weights), frozen(labels), padded, p, out)
+    out[2] *= p - 1
+    return out[..., : centers.shape[1]]

@@ -1,0 +1,87 @@
+"""The commands that score a run and report on it."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import daskcluster as dc
+from daskcluster.cli import options
+from daskcluster.cli.running import running
+
+_EXACT_ROWS = 200_000
+_LOWER_IS_BETTER = ("davies_bouldin", "clustering_error")
+_CSV_OPTIONS = ("delimiter", "header_line", "skip_rows", "encoding")
+
+
+@click.command()
+@click.argument("run")
+@click.argument("source", metavar="[INPUT]", required=False)
+@click.option("--truth", metavar="PATH", help="A file of true labels.  [default: INPUT]")
+@click.option("--truth-column", metavar="NAME", help="The column or variable of true labels.")
+@click.option(
+    "--sample-size",
+    type=click.IntRange(min=2),
+    help=f"Rows to draw for silhouette and Dunn; needed beyond {_EXACT_ROWS:,}.",
+)
+@options.reading
+@options.workers
+def score(
+    run: str,
+    source: str | None,
+    truth: str | None,
+    truth_column: str | None,
+    sample_size: int | None,
+    reading: dict[str, Any],
+    workers: dict[str, Any],
+) -> None:
+    """Score the labels in RUN: by the rows of INPUT, against true labels, or both."""
+    from daskcluster.display import number
+    from daskcluster.io.labels import read_labels
+
+    if not (source or truth):
+        raise dc.InputError("Give INPUT, or true labels with --truth, or both.")
+    scores: dict[str, float] = {}
+    with running(run, **workers):
+        model = dc.load(run)
+        samples = model._open_new(source, **reading) if source else None
+        if samples and sample_size is None and samples.shape[0] > _EXACT_ROWS:
+            raise dc.InputError(
+                f"Silhouette and Dunn compare all pairs of the {samples.shape[0]:,} rows. "
+                f"Pass --sample-size 20000, or --sample-size {samples.shape[0]} for exact values."
+            )
+        if model._labelling is None and samples is None:
+            raise dc.InputError(f"{run} holds a model but no labels. Give INPUT for it to label.")
+        labels = model.predict(samples) if model._labelling is None else model.labels_
+        if truth or truth_column:
+            table_options = {} if truth else {name: reading[name] for name in _CSV_OPTIONS}
+            true_labels = read_labels(truth or str(source), truth_column, **table_options)
+            scores |= dc.metrics.external_scores(true_labels, labels)
+        if samples:
+            metric = {
+                name: getattr(model, name) for name in ("metric", "p") if hasattr(model, name)
+            }
+            rows = model._as_seen(samples)
+            scores = (
+                dc.metrics.internal_scores(rows, labels, sample_size=sample_size, **metric) | scores
+            )
+    for name, value in scores.items():
+        better = "lower" if name in _LOWER_IS_BETTER else "higher"
+        click.echo(f"{name:<24}{number(value):>12}   {better} is better")
+
+
+@click.command()
+@click.argument("run")
+@click.argument("source", metavar="[INPUT]", required=False)
+@click.option("--out", metavar="PATH", help="The page to write.  [default: RUN, ending in .html]")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier page.")
+def report(run: str, source: str | None, out: str | None, overwrite: bool) -> None:
+    """Write one self-contained HTML page about RUN. With INPUT it also shows some rows."""
+    from daskcluster.report import write_report
+
+    out = (
+        out or f"{Path(run).absolute().with_suffix('.html') if '://' not in run else 'report.html'}"
+    )
+    with running(run):
+        write_report(run, out, source, overwrite=overwrite)
+    click.echo(f"Wrote {out}")

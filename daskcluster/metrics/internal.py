@@ -1,0 +1,219 @@
+"""Scores of labelled rows that need no true labels. Weights are not used."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskcluster.blocks.block import Block
+from daskcluster.blocks.distances import Scatter, scatter
+from daskcluster.blocks.draws import Purpose, row_uniforms, stream
+from daskcluster.blocks.metric import Metric, unit_rows
+from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.pairs import Labelled, Neighbourhood, mean_silhouettes, neighbourhood
+from daskcluster.blocks.summary import Summary, summarize
+from daskcluster.blocks.totals import Totals, total_by_label
+from daskcluster.engine.dataset import Dataset
+from daskcluster.engine.gather import check_fits
+from daskcluster.engine.progress import shown_in_notebooks
+from daskcluster.engine.scheduler import active_scheduler, run_each
+from daskcluster.errors import InputError, check_choice, check_count
+from daskcluster.io.axes import is_lazy
+from daskcluster.io.labels import as_labels, check_length, in_order_of
+from daskcluster.io.readers import open_samples
+from daskcluster.metrics.external import contingency
+from daskcluster.solvers.criteria import calinski_harabasz, davies_bouldin, worst_overlaps
+from daskcluster.solvers.lloyd import Partition
+from daskcluster.survey import refuse_flaws, resolve_seed
+
+_TASK_OPERATIONS = 2**33
+
+
+def _encode(labels: np.ndarray, names: pd.Index) -> np.ndarray:
+    native = labels.astype(object if labels.dtype.kind in "TUS" else labels.dtype.newbyteorder("="))
+    return names.get_indexer(native).astype(np.int32)
+
+
+def _total(block: Block, frame: Frame, n_clusters: int) -> Totals:
+    return total_by_label(block.rows, None, block.labels, frame.origin, n_clusters)
+
+
+def _scatter(block: Block, means: np.ndarray) -> Scatter:
+    return scatter(block.rows, None, block.labels, means)
+
+
+def _draw(block: Block, shares: np.ndarray, key: int) -> list[tuple[Any, ...]]:
+    picks = np.flatnonzero(row_uniforms(block, key) < shares[block.labels])
+    return [(block.start, block.rows[picks], block.labels[picks])]
+
+
+class _Clustering:
+    """Labelled rows, which compute what the scores need once."""
+
+    def __init__(
+        self,
+        X: Any,
+        labels: Any,
+        metric: Metric,
+        sample_size: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        if sample_size is not None:
+            check_count("sample_size", sample_size, least=2)
+        self.metric, self.sample_size, self.seed = metric, sample_size, resolve_seed(random_state)
+        samples, labels = open_samples(X), as_labels(in_order_of(labels, X))
+        check_length(labels, samples.shape[0], "rows")
+        self.n_features = samples.shape[1]
+        if is_lazy(labels):
+            labels = labels.persist()  # they are needed twice, and may cost a pass to compute
+        cells = contingency(labels, labels)
+        order = np.argsort(cells.classes.astype(str))  # the same for any chunking
+        names, self.sizes = pd.Index(cells.classes[order]), cells.counts[order]
+        if not 1 < len(names) < self.sizes.sum():
+            raise InputError(
+                f"The labels form {len(names):,} cluster(s) of {self.sizes.sum():,} rows. Scores "
+                "need at least two clusters, and fewer clusters than rows."
+            )
+        codes = (
+            labels.map_blocks(_encode, names, dtype=np.int32)
+            if is_lazy(labels)
+            else _encode(labels, names)
+        )
+        self.dataset = Dataset(samples.data, labels=codes)
+        summary = self.dataset.reduce("check-rows", summarize, combine=Summary.merge)
+        refuse_flaws(summary, omission="label those rows -1")
+        self.frame = Frame(summary.mean, 1.0, np.zeros(self.n_features))
+
+    @cached_property
+    def partition(self) -> Partition:
+        totals = self.dataset.reduce("total-clusters", _total, self.frame, len(self.sizes))
+        means = totals.means(self.frame, self.frame.origin)
+        spread = self.dataset.reduce("measure-clusters", _scatter, means)
+        return Partition(means, means, spread, spread, means, 2.0)
+
+    @cached_property
+    def gathered(self) -> Labelled:
+        """All rows, or about equally many from each cluster, weighted to stand for it."""
+        shares = np.ones(len(self.sizes))
+        if self.sample_size is not None and self.sample_size < self.sizes.sum():
+            shares = np.minimum(max(self.sample_size / len(self.sizes), 16) / self.sizes, 1)
+        n_rows = int(shares @ self.sizes)
+        remedy = "Pass a sample_size (--sample-size)."
+        check_fits(
+            f"Comparing all pairs of {n_rows:,} rows", n_rows * (16 * self.n_features + 64), remedy
+        )
+        key = stream(self.seed, Purpose.SAMPLE)
+        parts = self.dataset.reduce("gather-rows", _draw, shares, key, combine=list.__add__)
+        _, rows, labels = zip(*sorted(parts, key=lambda part: part[0]), strict=True)
+        matrix, codes = np.concatenate(rows, dtype=np.float64), np.concatenate(labels)
+        if self.metric.cosine:
+            matrix = unit_rows(matrix)
+            if np.isnan(matrix[:, 0]).any():
+                raise InputError("Rows of zeros have no cosine distance. Label them -1.")
+        return Labelled(
+            matrix, self.sizes[codes] / np.bincount(codes)[codes], codes[None], self.metric
+        )
+
+    def pairs(self, extremes: bool) -> Neighbourhood:
+        data = self.gathered
+        n_tasks = max(
+            active_scheduler().n_threads, data.rows.size * len(data.rows) // _TASK_OPERATIONS
+        )
+        edges = np.unique(np.linspace(0, len(data.rows), n_tasks + 1).astype(int)).tolist()
+        parts = run_each(
+            "compare-pairs", neighbourhood, data, [(*span, extremes) for span in pairwise(edges)]
+        )
+        return Neighbourhood(*map(np.hstack, zip(*parts, strict=True)))
+
+    def silhouette(self, pairs: Neighbourhood) -> float:
+        return float(mean_silhouettes(self.gathered, pairs, self.gathered.weights)[0])
+
+
+def _dunn(pairs: Neighbourhood) -> float:
+    gap, diameter = pairs.other_least.min(), pairs.own_greatest.max()
+    return float(gap / diameter) if diameter else np.inf if gap else 0.0
+
+
+@shown_in_notebooks
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    p: float | None = None,
+    sample_size: int | None = None,
+    random_state: Any = 0,
+) -> float:
+    """The mean silhouette, from -1 to 1; higher is better.
+
+    It is exact, in time quadratic and memory linear in the rows. `sample_size` instead draws about
+    that many rows, equally from each cluster, and weights them by the clusters' sizes.
+    """
+    clustering = _Clustering(X, labels, Metric.named(metric, p), sample_size, random_state)
+    return clustering.silhouette(clustering.pairs(extremes=False))
+
+
+@shown_in_notebooks
+def dunn_index(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    p: float | None = None,
+    sample_size: int | None = None,
+    random_state: Any = 0,
+) -> float:
+    """The least distance between clusters' rows over the largest diameter; higher is better.
+
+    See `silhouette_score` for the keywords. A sample can only overstate this index.
+    """
+    return _dunn(
+        _Clustering(X, labels, Metric.named(metric, p), sample_size, random_state).pairs(True)
+    )
+
+
+@shown_in_notebooks
+def calinski_harabasz_score(X: Any, labels: Any) -> float:
+    """Variance between clusters over that within; higher is better, and inf if there is none."""
+    return calinski_harabasz(_Clustering(X, labels, Metric()).partition)
+
+
+@shown_in_notebooks
+def davies_bouldin_score(X: Any, labels: Any, *, scatter: str = "centroid") -> float:
+    """The mean over clusters of their worst overlap with another; lower is better.
+
+    A cluster's `scatter` is its mean distance to its "centroid", as in scikit-learn, or its mean
+    "pairwise" distance (Zhou 2016), which takes time quadratic in the rows.
+    """
+    check_choice("scatter", scatter, ("centroid", "pairwise"))
+    clustering = _Clustering(X, labels, Metric())
+    if scatter == "centroid":
+        return davies_bouldin(clustering.partition)
+    sums = np.bincount(clustering.gathered.labellings[0], clustering.pairs(False).own_sum[0])
+    sizes = clustering.sizes.astype(np.float64)
+    return worst_overlaps(
+        sums / np.maximum(sizes * (sizes - 1), 1), clustering.partition.means, 2.0
+    )
+
+
+@shown_in_notebooks
+def internal_scores(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    p: float | None = None,
+    sample_size: int | None = None,
+    random_state: Any = 0,
+) -> dict[str, float]:
+    """Return all four scores, sharing their passes. The keywords concern silhouette and Dunn."""
+    clustering = _Clustering(X, labels, Metric.named(metric, p), sample_size, random_state)
+    pairs = clustering.pairs(extremes=True)
+    return {
+        "silhouette": clustering.silhouette(pairs),
+        "dunn": _dunn(pairs),
+        "calinski_harabasz": calinski_harabasz(clustering.partition),
+        "davies_bouldin": davies_bouldin(clustering.partition),
+    }

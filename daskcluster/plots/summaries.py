@@ -1,0 +1,133 @@
+"""Plots that need no rows: the evidence for k, and what the clusters are like."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from daskcluster.choice import CRITERIA
+from daskcluster.display import number
+from daskcluster.errors import InputError
+from daskcluster.plots.style import (
+    ACCENT,
+    INK,
+    cluster_colors,
+    finish,
+    new_axes,
+    plain,
+    whole_ticks,
+)
+
+_TITLES = {
+    "view_field": "View field",
+    "inertia": "Inertia",
+    "calinski_harabasz": "Calinski-Harabasz",
+    "davies_bouldin": "Davies-Bouldin",
+    "silhouette": "Silhouette",
+}
+_READABLE = FuncFormatter(lambda value, _: number(value))
+
+
+def scores(choice: Any, axes: Any = None) -> Any:
+    """Draw each criterion against k on five axes, with the ladder of views on a sixth."""
+    axes = np.ravel(new_axes(axes, 3, (11, 6), n_rows=2))
+    for ax, (name, values) in zip(axes, choice.scores.items(), strict=False):
+        ax.plot(
+            values.index,
+            values.replace(np.inf, np.nan),
+            color=INK,
+            marker="o",
+            markersize=3,
+            linewidth=1,
+        )
+        ax.axvline(choice.best_k, color=ACCENT, linewidth=1, label=f"chosen: k = {choice.best_k}")
+        whole_ticks(ax.xaxis)
+        ax.yaxis.set_major_formatter(_READABLE)
+        better = f"{'higher' if CRITERIA[name] > 0 else 'lower'} is better"
+        finish(ax, f"{_TITLES[name]} ({'look for a bend' if name == 'inertia' else better})", "k")
+    axes[0].legend(loc="best")
+    if len(axes) > len(_TITLES):
+        views(choice, axes[len(_TITLES)])
+    return axes
+
+
+def views(choice: Any, ax: Any = None) -> Any:
+    """Draw which k wins at each view distance. Long steps are the stable choices."""
+    ax, ladder = new_axes(ax), choice.views
+    edges = np.array([*ladder.view_from, choice.view_distance])
+    if len(ladder) and (edges > 0).any():
+        low, high = edges[edges > 0].min() / 1.5, edges.max() * 1.5
+        starts, ends = ladder.view_from.clip(lower=low), ladder.view_to.clip(upper=high)
+        colors = [ACCENT if k == choice.best_k else INK for k in ladder.k]
+        ax.hlines(ladder.k, starts, ends, colors, linewidth=3, capstyle="round")
+        for i in np.argsort(-np.log(ends / starts).to_numpy())[:6]:
+            middle = np.sqrt(starts[i] * ends[i]), ladder.k[i]
+            ax.annotate(
+                ladder.k[i],
+                middle,
+                (0, 4),
+                textcoords="offset points",
+                ha="center",
+                color=colors[i],
+            )
+        ax.set(xscale="log", xlim=(low, high))
+        ax.axvline(choice.view_distance, color=INK, linestyle=":", linewidth=1, label="view in use")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+        ax.xaxis.set(major_formatter=_READABLE, minor_formatter=NullFormatter())
+        ax.margins(y=0.12)
+        ax.legend(loc="upper right")
+    whole_ticks(ax.yaxis)
+    return finish(ax, "Ladder of views", "view distance, from close up to far away", "winning k")
+
+
+def cluster_sizes(model: Any, ax: Any = None) -> Any:
+    """Draw how many of the fitted rows each cluster has."""
+    ax, sizes = new_axes(ax), model.cluster_sizes_
+    if len(sizes) <= 200:
+        ax.bar(range(len(sizes)), sizes, color=cluster_colors(len(sizes))[:-1])
+    else:
+        ax.stairs(np.sort(sizes)[::-1], fill=True, color=INK)
+    whole_ticks(ax.xaxis)
+    ax.yaxis.set_major_formatter(_READABLE)
+    return finish(
+        ax, "Cluster sizes", "cluster" if len(sizes) <= 200 else "clusters, largest first", "rows"
+    )
+
+
+def centers(model: Any, ax: Any = None) -> Any:
+    """Draw the centres: as curves along a cube's one feature axis, and otherwise as a heat map."""
+    if not hasattr(model, "cluster_centers_"):
+        raise InputError(f"{type(model).__name__} has no centres to draw.")
+    ax, values, features = new_axes(ax), model.cluster_centers_, model._features
+    dim, n_clusters = features.dims[0], len(values)
+    along = np.asarray(features.coords[dim][1]) if dim in features.coords else np.array("")
+    if along.dtype.kind in "iufM" and along.shape == values.shape[1:] and n_clusters <= 18:
+        for cluster, color in enumerate(cluster_colors(n_clusters)[:-1]):
+            ax.plot(along, values[cluster], color=color, label=cluster)
+        ax.legend(title="cluster", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        ax.tick_params("x", labelrotation=30 * (along.dtype.kind == "M"))
+        return finish(ax, "Centres", plain(dim))
+
+    offsets = values - np.average(values, axis=0, weights=model.cluster_sizes_)
+    reach = np.abs(offsets).max(axis=0)
+    shown = ax.imshow(
+        offsets / np.where(reach > 0, reach, 1),
+        cmap="RdBu_r",
+        vmin=-1,
+        vmax=1,
+        aspect="auto",
+        interpolation="nearest",
+    )
+    ax.figure.colorbar(shown, ax=ax, ticks=[-1, 0, 1]).set_ticklabels(["low", "mean", "high"])
+    whole_ticks(ax.xaxis)
+    whole_ticks(ax.yaxis)
+    named = features.names and len(features.names) <= 40
+    if named:
+        ax.set_xticks(
+            range(values.shape[1]),
+            map(plain, features.names),
+            rotation=45,
+            ha="right",
+            rotation_mode="anchor",
+        )
+    return finish(ax, "Centres, feature by feature", "" if named else "feature", "cluster")

@@ -1,0 +1,144 @@
+"""Plots, the report, colour compression, and the commands for them."""
+
+import dask.array as da
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from helpers import make_blobs, overlapping, run_cli, squares
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn import metrics as reference
+from sklearn.cluster import KMeans
+from sklearn.preprocessing import scale
+
+import daskcluster as dc
+from daskcluster.plots.style import cluster_colors
+
+
+@pytest.fixture(autouse=True)
+def _render_and_close():
+    yield
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 9])
+def test_rows_paths_and_boundaries(n_features):
+    rows = overlapping(500, n_features, 4)
+    model = dc.KMeans(4, init="random", random_state=0).fit(rows)
+    points, centers = dc.plots.clusters(model, rows).collections
+    assert len(np.unique(points.get_facecolors(), axis=0)) == len(centers.get_offsets()) == 4
+    paths = dc.plots.center_paths(model, rows).lines
+    assert [len(path.get_xdata()) for path in paths] == [model.n_iter_ + 1] * 4
+    assert_allclose([path.get_xydata()[-1] for path in paths], centers.get_offsets(), atol=1e-9)
+
+    shading = dc.plots.boundaries(model, rows).images[0]
+    if n_features == 2:
+        assert_allclose(centers.get_offsets(), model.cluster_centers_)
+        left, _, bottom, _ = shading.get_extent()
+        corner = model.predict([[left, bottom]])[0]
+        assert_allclose(shading.get_array()[0, 0, :3], cluster_colors(4)[corner, :3])
+
+
+def test_a_hundred_million_rows_are_not_all_read():
+    reads = []
+
+    def make(block_id):
+        reads.append(block_id)
+        return make_blobs(100_000, seed=block_id[0])[0]
+
+    rows = da.map_blocks(make, chunks=((100_000,) * 1000, (4,)), meta=np.empty((0, 0)))
+    ax = dc.plots.clusters(dc.KMeans(3).fit(make_blobs()[0]), rows)
+    assert len(reads) == 16
+    assert "10,000 of 100,000,000 rows" in ax.get_title("left")
+
+
+def test_scores_and_views(blobs):
+    choice = dc.select_k(blobs[0], range(1, 8), random_state=0)
+    axes = choice.plot()
+    for ax, name in zip(axes[:5], choice.scores, strict=True):
+        assert_array_equal(ax.lines[0].get_ydata(), choice.scores[name])
+    assert [step[0, 1] for step in axes[5].collections[0].get_segments()] == list(choice.views.k)
+    assert not dc.plots.views(dc.select_k(blobs[0], [1])).collections
+
+
+def test_north_is_up_on_a_label_map():
+    labels = xr.DataArray([[0, 0], [1, -1]], {"lat": [10, -10], "lon": [0, 90]})
+    ax = dc.plots.label_map(labels)
+    assert (ax.get_ylim(), ax.images[0].get_extent()) == ((-20, 20), [-45, 135, 20, -20])
+    assert [text.get_text() for text in ax.get_legend().texts] == ["0", "1", "left out"]
+    assert (
+        dc.plots.label_map(da.zeros((5000, 30), dtype=int)).images[0].get_array().shape[0] <= 1200
+    )
+
+
+def test_quantize_writes_a_palette_image(data_folder, tmp_path):
+    done = run_cli(
+        "quantize", data_folder / "bird_small.png", "--k", 16, "--out", tmp_path / "small.png"
+    )
+    assert "16 colours" in done.stdout, done.stderr
+    small = Image.open(tmp_path / "small.png")
+    pixels = np.asarray(Image.open(data_folder / "bird_small.png").convert("RGB")).reshape(-1, 3)
+    assert (small.mode, small.size, len(small.getpalette())) == ("P", (128, 128), 16 * 3)
+    costs = squares(pixels, np.reshape(small.getpalette(), (16, 3)))
+    assert_array_equal(np.ravel(small), costs.argmin(axis=1))
+    assert (
+        costs.min(axis=1).sum()
+        < 1.01 * KMeans(16, n_init=5, random_state=0).fit(pixels * 1.0).inertia_
+    )
+    assert (
+        dc.plots.before_after(data_folder / "bird_small.png", small)[1].get_title("left")
+        == "16 colours"
+    )
+
+
+def test_quantize_keeps_transparency_and_few_colours(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(40, 40, 4), dtype=np.uint8)
+    pixels[..., 3] = np.where(np.arange(40) < 9, 0, 255)
+    dc.quantize(pixels, 4).save(tmp_path / "small.png")
+    assert_array_equal(
+        Image.open(tmp_path / "small.png").convert("RGBA").getchannel("A"), pixels[..., 3]
+    )
+    few = pixels[..., :3] // 128 * 200
+    assert_array_equal(dc.quantize(few, 16).convert("RGB"), few)
+    for arguments, message in [((pixels, 300), "at most 256"), ((pixels / 255,), "give uint8")]:
+        with pytest.raises(dc.InputError, match=message):
+            dc.quantize(*arguments)
+
+
+def test_the_score_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, kinds = overlapping(300, 2, 3) * [1, 50], np.array(list("uvw") * 100)
+    pd.DataFrame({"a": rows[:, 0], "b": rows[:, 1], "kind": kinds}).to_csv("t.csv", index=False)
+    choice = dc.select_k("t.csv", [3], columns=["a", "b"], standardize=True)
+    choice.save("run.zarr")
+    done = run_cli("score", "run.zarr", "t.csv", "--truth-column", "kind")
+    printed = {line.split()[0]: float(line.split()[1]) for line in done.stdout.splitlines()}
+    labels = np.asarray(choice.labels)
+    assert len(printed) == 11, done.stderr
+    assert printed["silhouette"] == pytest.approx(
+        reference.silhouette_score(scale(rows), labels), 1e-4
+    )
+    assert printed["rand"] == pytest.approx(reference.rand_score(kinds, labels), 1e-4)
+
+
+def test_a_browser_shows_the_report_and_names_stay_text(blobs, page, tmp_path):
+    names = ["<script>document.title = 1</script>", "<img src=x>", r"$\nonsense$", "a & b"]
+    run, table = tmp_path / "<b>run.zarr", tmp_path / "t.parquet"
+    pd.DataFrame(blobs[0], columns=names).to_parquet(table)
+    choice = dc.select_k(table, range(2, 7))
+    choice.save(run)
+    done = run_cli("report", run, table)
+    assert done.returncode == 0, done.stderr
+
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(run.with_suffix(".html").as_uri())
+    assert page.title() == page.inner_text("h1") == str(run)
+    assert all(text in page.inner_text("body") for text in [*names, *choice.notes, "Why k = 3"])
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert (page.locator("script").count(), len(fetched)) == (0, 1)
+    assert run_cli("report", run).returncode == 2  # the page exists
