@@ -12,14 +12,23 @@ if TYPE_CHECKING:
     from daskcluster.io.convert import convert
     from daskcluster.io.readers import open_samples
     from daskcluster.io.samples import Samples
+    from daskcluster.kernel_kmeans import KernelKMeans
+    from daskcluster.kernel_matrices import kernel_matrix, write_kernel
     from daskcluster.kmeans import KMeans
     from daskcluster.loading import load
+    from daskcluster.max_margin import MaxMarginClustering
     from daskcluster.quantization import quantize
     from daskcluster.report import write_report
     from daskcluster.selection import select_k
+    from daskcluster.spectral import SpectralClustering
 
 # Each name is imported when first used, so that `--help` does not wait for numba.
 _HOMES = {
+    "write_kernel": "kernel_matrices",
+    "kernel_matrix": "kernel_matrices",
+    "SpectralClustering": "spectral",
+    "MaxMarginClustering": "max_margin",
+    "KernelKMeans": "kernel_kmeans",
     "Choice": "choice",
     "InputError": "errors",
     "InputWarning": "errors",
@@ -37,15 +46,20 @@ __all__ = [
     "InputError",
     "InputWarning",
     "KMeans",
+    "KernelKMeans",
+    "MaxMarginClustering",
     "Samples",
+    "SpectralClustering",
     "__version__",
     "convert",
+    "kernel_matrix",
     "load",
     "metrics",
     "open_samples",
     "plots",
     "quantize",
     "select_k",
+    "write_kernel",
     "write_report",
 ]
 

@@ -28,6 +28,8 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise InputError(f"{name} is {value!r}; give a whole number of at least {least}.")
 
 
-def check_amount(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < 1e300:
-        raise InputError(f"{name} is {value!r}; give a finite number of at least 0.")
+def check_amount(name: str, value: Any, positive: bool = False) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not 0 <= float(value) < 1e300 or (positive and value == 0):
+        least = "above 0" if positive else "of at least 0"
+        raise InputError(f"{name} is {value!r}; give a finite number {least}.")

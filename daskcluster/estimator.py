@@ -43,10 +43,6 @@ def _scale_rows(scaling: Scaling, rows: np.ndarray, start: int) -> np.ndarray:
     return scaling.apply(as_working_rows(rows))
 
 
-def _as_column(function: RowFunction, rows: np.ndarray) -> np.ndarray:
-    return function(rows)[:, None].astype(np.float64)
-
-
 class Clusterer(ClusterMixin, BaseEstimator):
     """Base of the estimators. A subclass has the parameters `nan` and `standardize`."""
 
@@ -72,9 +68,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Return a picklable function from standardised rows to labels, -1 where not finite."""
         raise NotImplementedError
 
-    def _describer(self) -> tuple[list[str], RowFunction]:
-        """Return the columns of a table of labels, and a function like `_labeller` for them."""
-        return ["label"], partial(_as_column, self._labeller())
+    def _label_columns(
+        self, samples: Samples, labelling: Callable[[], Any]
+    ) -> tuple[Any, list[str]]:
+        """Return the values of a table of labels, as (n_rows, n_columns), and their names."""
+        return labelling()[0][:, None], ["label"]
 
     @cached_property
     def labels_(self) -> Any:
@@ -101,16 +99,32 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Label rows straight into a run store, or into a .parquet, .csv or .tsv table."""
         check_apart(path, X)
         samples = self._open_new(X, **reading)
+        self._write(path, samples, lambda: self._label(samples), None, overwrite)
+
+    def _write_fitted(
+        self, samples: Samples, path: AnyPath, overwrite: bool, choice: Any = None
+    ) -> None:
+        """Like `write_labels` for the fitted rows, whose labels are already known."""
+        self._write(path, samples, lambda: self._labelling, choice, overwrite)
+
+    def _write(
+        self,
+        path: AnyPath,
+        samples: Samples,
+        labelling: Callable[[], Any],
+        choice: Any,
+        overwrite: bool,
+    ) -> None:
         if table_format(path):
             from daskcluster.io.label_tables import write_label_table
 
-            names, describe = self._describer()
-            results = self._map(samples, "label-rows", describe, np.float64, len(names))
-            write_label_table(path, samples.rows, results, names, overwrite)
+            write_label_table(
+                path, samples.rows, *self._label_columns(samples, labelling), overwrite
+            )
         else:
             from daskcluster.io.run_store import write_run
 
-            write_run(path, self, self._label(samples), overwrite=overwrite)
+            write_run(path, self, labelling(), choice, overwrite=overwrite)
 
     def save(self, path: AnyPath, *, overwrite: bool = False) -> None:
         """Write the model, without its training data or labels, as a store for `load`."""
@@ -132,6 +146,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if not hasattr(self, "cluster_sizes_"):
             return super()._repr_mimebundle_(**options)
         return {"text/plain": repr(self), "text/html": facts_table(self._facts(), repr(self))}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.nan == "omit"
+        return tags
 
     @property
     def _scaling(self) -> Scaling | None:

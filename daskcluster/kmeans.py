@@ -178,7 +178,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
         check_count("n", n)
         samples, shape = self._open_new(X, **reading), (self.n_clusters, n)
-        results = self._map(samples, "label-rows", self._rule().labels_and_distances, np.float64, 2)
+        results = self._label_columns(samples)[0]
         numbers = (
             np.arange(len(results))
             if samples.in_memory
@@ -276,8 +276,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     def _labeller(self) -> RowFunction:
         return self._rule().labels
 
-    def _describer(self) -> tuple[list[str], RowFunction]:
-        return ["label", "distance"], self._rule().labels_and_distances
+    def _label_columns(self, samples: Samples, labelling: Any = None) -> tuple[Any, list[str]]:
+        describe = self._rule().labels_and_distances
+        return self._map(samples, "label-rows", describe, np.float64, 2), ["label", "distance"]
 
     def _facts(self) -> dict[str, str]:
         ending = "converged" if self.converged_ else "not converged"
@@ -293,6 +294,5 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan == "omit"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -5,9 +5,15 @@ from typing import Any
 
 from daskcluster.choice import CRITERIA, Choice
 from daskcluster.io.run_store import read_evidence, read_run
+from daskcluster.kernel_kmeans import KernelKMeans
 from daskcluster.kmeans import KMeans
+from daskcluster.max_margin import MaxMarginClustering
+from daskcluster.spectral import SpectralClustering
 
-_ESTIMATORS = {estimator.__name__: estimator for estimator in (KMeans,)}
+_ESTIMATORS = {
+    estimator.__name__: estimator
+    for estimator in (KMeans, KernelKMeans, MaxMarginClustering, SpectralClustering)
+}
 
 
 def load(path: str | PathLike[str]) -> Any:

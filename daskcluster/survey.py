@@ -18,7 +18,7 @@ from daskcluster.errors import InputError, check_choice, tell
 from daskcluster.io.samples import Samples
 from daskcluster.solvers.sampling import Sample, draw_sample
 
-_PILOT_ROWS = 2048
+_PILOT_ROWS, _PILOT_VALUES = 2048, 2**22
 _OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
 
 
@@ -57,8 +57,9 @@ class _Findings(NamedTuple):
 
 def _inspect(block: Block, key: int) -> _Findings:
     summary = summarize(block)
+    n_pilot = min(_PILOT_ROWS, max(_PILOT_VALUES // block.rows.shape[1], 64))
     chances = None if summary.bad_weights.count else block.weights
-    return _Findings(summary, draw_rows(block, chances, _PILOT_ROWS, key), fingerprint(block))
+    return _Findings(summary, draw_rows(block, chances, n_pilot, key), fingerprint(block))
 
 
 def refuse_flaws(summary: Summary, whole: bool = True, omission: str = _OMISSION) -> None:
@@ -118,6 +119,7 @@ def survey(
     standardize: bool,
     random_state: Any,
     metric: Metric = Metric(),
+    omission: str = _OMISSION,
 ) -> Survey:
     """Read every row once, and refuse data that cannot give `n_clusters` clusters."""
     check_choice("nan", nan, ("raise", "omit"))
@@ -133,7 +135,7 @@ def survey(
     def inspect() -> _Findings:
         key = stream(seed, Purpose.PILOT)
         findings = dataset.reduce("check-rows", _inspect, key, combine=_Findings.merge)
-        refuse_flaws(findings.summary)
+        refuse_flaws(findings.summary, omission=omission)
         _check_enough_rows(findings.summary.n_rows, n_rows - findings.summary.n_rows, n_clusters)
         if findings.summary.weight == 0:
             raise InputError("Every sample_weight is zero. Give some rows a positive weight.")

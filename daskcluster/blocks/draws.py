@@ -18,6 +18,8 @@ class Purpose(IntEnum):
     RESTART = 3
     OVERSAMPLING = 4
     REFERENCE = 5
+    LANDMARKS = 6
+    NOISE = 7
 
 
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:

@@ -20,6 +20,7 @@ from daskcluster.blocks.vectors import (
     store,
 )
 
+PRODUCTS = 0.0  # in place of p: dot products rather than distances
 _SUM, _LEAST, _GREATEST = range(3)
 
 
@@ -38,7 +39,7 @@ def _add_cost(sums: np.ndarray, gap: np.ndarray, p: float) -> np.ndarray:
 
 
 @helper
-def _four_costs(panel: np.ndarray, rows: np.ndarray, first: int, p: float) -> tuple:
+def four_costs(panel: np.ndarray, rows: np.ndarray, first: int, p: float) -> tuple:
     """Return the costs between the panel's 16 rows and four rows, repeating the very last."""
     last = len(rows) - 1
     w, x, y, z = (
@@ -54,6 +55,11 @@ def _four_costs(panel: np.ndarray, rows: np.ndarray, first: int, p: float) -> tu
             e, f = lanes - broadcast(w[i]), lanes - broadcast(x[i])
             g, h = lanes - broadcast(y[i]), lanes - broadcast(z[i])
             a, b, c, d = fma(e, e, a), fma(f, f, b), fma(g, g, c), fma(h, h, d)
+    elif p == PRODUCTS:
+        for i in range(len(panel)):
+            lanes = load(panel, i, 0)
+            a, b = fma(lanes, broadcast(w[i]), a), fma(lanes, broadcast(x[i]), b)
+            c, d = fma(lanes, broadcast(y[i]), c), fma(lanes, broadcast(z[i]), d)
     else:
         for i in range(len(panel)):
             lanes = load(panel, i, 0)
@@ -82,7 +88,7 @@ def _visit_pairs(
     """Add the distances from the panel's rows to all rows into `table`: (3, clusters, 16)."""
     sums, least, greatest = table[_SUM], table[_LEAST], table[_GREATEST]
     for first in range(0, len(rows), 4):
-        for offset, costs in enumerate(_four_costs(panel, rows, first, p)):
+        for offset, costs in enumerate(four_costs(panel, rows, first, p)):
             if first + offset < len(rows):
                 if p == 2:
                     distances = costs * broadcast(0.5) if cosine else square_root(costs)

@@ -18,6 +18,7 @@ from daskcluster.blocks.jit import helper
 
 LANES = 16
 INT32 = ir.IntType(32)
+_ROUNDER = 1.5 * 2**52  # adding it leaves the nearest whole number in the lowest bits
 
 
 def padded(length: int) -> int:
@@ -130,8 +131,7 @@ def store(_: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
         if array.dtype == types.float32:
             vector = builder.fptrunc(vector, ir.VectorType(ir.FloatType(), LANES))
         elif array.dtype == types.int16:
-            # Adding 1.5 * 2^52 leaves the nearest whole number in the lowest bits.
-            shifted = builder.fadd(vector, vector.type([1.5 * 2**52] * LANES))
+            shifted = builder.fadd(vector, vector.type([_ROUNDER] * LANES))
             bits = builder.bitcast(shifted, ir.VectorType(ir.IntType(64), LANES))
             vector = builder.trunc(bits, ir.VectorType(ir.IntType(16), LANES))
         store_lanes(builder, vector, address(context, builder, array, *place))
@@ -203,6 +203,34 @@ def _prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
         emit_prefetch(builder, address(context, builder, array, *args))
 
     return types.void(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def exponential(_: Any, values: Any) -> Any:
+    """Return exp(x) for x <= 0, to about 1e-14; exactly 0 below -700, and NaN for NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (x,) = args
+
+        def constant(value: float) -> Any:
+            return x.type([value] * LANES)
+
+        def multiply_add(*terms: Any) -> Any:
+            return call(builder, f"llvm.fmuladd.v{LANES}f64", x.type, *terms)
+
+        # x = n log(2) + rest. The exponent's bias rides along, ready to be shifted into place.
+        rounder = constant(_ROUNDER + 1023)
+        shifted = multiply_add(x, constant(1 / math.log(2)), rounder)
+        rest = multiply_add(builder.fsub(shifted, rounder), constant(-math.log(2)), x)
+        series = constant(1 / math.factorial(12))
+        for order in reversed(range(12)):
+            series = multiply_add(series, rest, constant(1 / math.factorial(order)))
+        bits = builder.bitcast(shifted, ir.VectorType(ir.IntType(64), LANES))
+        power = builder.bitcast(builder.shl(bits, bits.type([52] * LANES)), x.type)
+        tiny = builder.fcmp_ordered("<", x, constant(-700))
+        return builder.select(tiny, constant(0), builder.fmul(series, power))
+
+    return DOUBLES(DOUBLES), emit
 
 
 def _define_function(name: str) -> Any:

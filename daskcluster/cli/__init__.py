@@ -5,7 +5,7 @@ import sys
 import click
 
 from daskcluster._version import __version__
-from daskcluster.cli import clustering, convert, demo, judging, quantize
+from daskcluster.cli import clustering, convert, demo, judging, kernels, quantize
 from daskcluster.errors import InputError
 
 
@@ -19,6 +19,10 @@ for command in (
     clustering.kmeans,
     clustering.select_k,
     clustering.predict,
+    kernels.kernel,
+    kernels.kernel_kmeans,
+    kernels.spectral,
+    kernels.max_margin,
     judging.score,
     judging.report,
     quantize.quantize,

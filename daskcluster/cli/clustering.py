@@ -1,5 +1,7 @@
 """The commands that fit k-means and label rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -24,16 +26,29 @@ def check_outputs(output: Options, table: str | None, *inputs: str) -> None:
         check_output(path, output["overwrite"], is_file=bool(table_format(path)))
 
 
-def write_results(
-    output: Options, table: str | None, model: Any, samples: Any, choice: Any = None
-) -> None:
+def _write_results(output: Options, table: str | None, write: Callable[..., None]) -> None:
     for path in filter(None, [output["path"], table]):
-        logger.info("labelling every row")
-        if table_format(path) or choice is None:
-            model.write_labels(samples, path, overwrite=output["overwrite"])
-        else:
-            choice.save(path, overwrite=output["overwrite"])
-        logger.info("wrote %s", path)
+        logger.info("writing %s", path)
+        write(path, overwrite=output["overwrite"])
+
+
+def fit_and_write(
+    estimator: str,
+    source: str,
+    table: str | None,
+    output: Options,
+    preparing: Options,
+    reading: Options,
+    workers: Options,
+    **settings: Any,
+) -> None:
+    check_outputs(output, table, source)
+    with running(source, **workers):
+        samples = dc.open_samples(source, **reading)
+        model = getattr(dc, estimator)(**preparing, **settings).fit(samples)
+        _write_results(output, table, partial(model._write_fitted, samples))
+    for name, fact in model._facts().items():
+        click.echo(f"{name}: {fact}")
 
 
 @click.command()
@@ -43,25 +58,12 @@ def write_results(
 @options.table
 @click.option("--n-init", type=options.COUNT, default=1, help="Restarts; the best is kept.")
 @options.fitting
+@options.preparing
 @options.reading
 @options.workers
-def kmeans(
-    source: str,
-    table: str | None,
-    output: Options,
-    fitting: Options,
-    reading: Options,
-    workers: Options,
-    **rest: Any,
-) -> None:
+def kmeans(fitting: Options, **rest: Any) -> None:
     """Cluster INPUT into k groups."""
-    check_outputs(output, table, source)
-    with running(source, **workers):
-        samples = dc.open_samples(source, **reading)
-        model = dc.KMeans(**fitting, **rest).fit(samples)
-        write_results(output, table, model, samples)
-    for name, fact in model._facts().items():
-        click.echo(f"{name}: {fact}")
+    fit_and_write("KMeans", **fitting, **rest)
 
 
 @click.command("select-k")
@@ -79,7 +81,7 @@ def kmeans(
 )
 @click.option(
     "--view",
-    type=options.parse_view,
+    type=options.auto_or_number,
     default="auto",
     metavar="auto|K",
     help="How coarsely to look: from the data, or K times the smallest feature range.",
@@ -94,6 +96,7 @@ def kmeans(
 )
 @click.option("--n-init", type=options.COUNT, default=3, help="Restarts for each k.")
 @options.fitting
+@options.preparing
 @options.reading
 @options.workers
 def select_k(
@@ -109,8 +112,8 @@ def select_k(
     check_outputs(output, table, source)
     with running(source, **workers):
         samples = dc.open_samples(source, **reading)
-        choice = dc.select_k(samples, **fitting, **rest)
-        write_results(output, table, choice.model, samples, choice)
+        choice = dc.select_k(samples, **fitting, **rest.pop("preparing"), **rest)
+        _write_results(output, table, partial(choice.model._write_fitted, samples, choice=choice))
     click.echo(choice)
 
 
@@ -141,5 +144,5 @@ def predict(
         model = dc.load(run)
         model.nan = nan or model.nan
         samples = model._open_new(source, **reading)
-        write_results(output, table, model, samples)
+        _write_results(output, table, partial(model.write_labels, samples))
     click.echo(f"Labelled {samples.shape[0]:,} rows")

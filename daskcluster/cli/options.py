@@ -11,7 +11,7 @@ import click
 Command = Callable[..., None]
 
 
-def _group(name: str, *options: click.Option) -> Callable[[Command], Command]:
+def group(name: str, *options: click.Option) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def bundled(**values: Any) -> None:
@@ -24,7 +24,7 @@ def _group(name: str, *options: click.Option) -> Callable[[Command], Command]:
     return decorate
 
 
-def _option(*names: str, **settings: Any) -> click.Option:
+def option(*names: str, **settings: Any) -> click.Option:
     return click.Option(names, **settings)
 
 
@@ -39,7 +39,7 @@ def parse_ks(text: str) -> list[int]:
     return ks
 
 
-def parse_view(text: str) -> str | float:
+def auto_or_number(text: str) -> str | float:
     try:
         return text if text == "auto" else float(text)
     except ValueError:
@@ -71,34 +71,32 @@ COUNT = click.IntRange(min=1)
 
 source = click.argument("source", metavar="INPUT")
 
-reading = _group(
+reading = group(
     "reading",
-    _option("--variable", type=_names, metavar="NAME", help="Which array of a group or file."),
-    _option("--sample-dims", type=_names, metavar="A,B", help="The dimensions that index samples."),
-    _option("--columns", type=_names, metavar="A,B", help="The features of a table."),
-    _option("--id-column", metavar="NAME", help="The column that names each row in outputs."),
-    _option("--weights", metavar="NAME", help="The column or variable that weights each row."),
-    _option("--na-values", type=_names, metavar="A,B", help="Further values that mean missing."),
-    _option(
+    option("--variable", type=_names, metavar="NAME", help="Which array of a group or file."),
+    option("--sample-dims", type=_names, metavar="A,B", help="The dimensions that index samples."),
+    option("--columns", type=_names, metavar="A,B", help="The features of a table."),
+    option("--id-column", metavar="NAME", help="The column that names each row in outputs."),
+    option("--weights", metavar="NAME", help="The column or variable that weights each row."),
+    option("--na-values", type=_names, metavar="A,B", help="Further values that mean missing."),
+    option(
         "--as",
         "picture",
         type=click.Choice(["colors", "points"]),
         help="Read a picture's colours, or the places of its bright pixels.  [default: colors]",
     ),
-    _option("--delimiter", type=_delimiter, metavar="CHAR", help="CSV: between cells, or 'tab'."),
-    _option("--decimal", type=click.Choice([".", ","]), default=".", help="CSV: the decimal mark."),
-    _option("--thousands", metavar="CHAR", help="CSV: what groups thousands."),
-    _option(
-        "--header-line", type=click.IntRange(min=0), help="CSV: the header's line; 0 for none."
-    ),
-    _option(
+    option("--delimiter", type=_delimiter, metavar="CHAR", help="CSV: between cells, or 'tab'."),
+    option("--decimal", type=click.Choice([".", ","]), default=".", help="CSV: the decimal mark."),
+    option("--thousands", metavar="CHAR", help="CSV: what groups thousands."),
+    option("--header-line", type=click.IntRange(min=0), help="CSV: the header's line; 0 for none."),
+    option(
         "--skip-rows",
         type=click.IntRange(min=0),
         default=0,
         help="CSV: rows after the header to skip.",
     ),
-    _option("--encoding", default="utf-8", help="CSV: the text encoding."),
-    _option(
+    option("--encoding", default="utf-8", help="CSV: the text encoding."),
+    option(
         "--absent-chunks",
         type=click.Choice(["raise", "fill"]),
         default="raise",
@@ -106,41 +104,45 @@ reading = _group(
     ),
 )
 
-output = _group(
+output = group(
     "output",
-    _option("--out", "path", required=True, metavar="PATH", help="Where to write the result."),
-    _option("--overwrite", is_flag=True, help="Replace an earlier result, once this one is whole."),
+    option("--out", "path", required=True, metavar="PATH", help="Where to write the result."),
+    option("--overwrite", is_flag=True, help="Replace an earlier result, once this one is whole."),
 )
 
 table = click.option(
     "--table", metavar="FILE", help="Also write ids and labels as a .parquet, .csv or .tsv table."
 )
 
-fitting = _group(
+fitting = group(
     "fitting",
-    _option(
+    option(
         "--metric",
         type=click.Choice(["euclidean", "cosine", "manhattan", "minkowski"]),
         default="euclidean",
         help="The distance; each centre minimises it.",
     ),
-    _option("--p", type=float, help="The power for --metric minkowski."),
-    _option(
+    option("--p", type=float, help="The power for --metric minkowski."),
+    option(
         "--init",
         type=click.Choice(["auto", "k-means++", "k-means||", "random"]),
         default="auto",
         help="How each run starts; auto searches samples for a good optimum.",
     ),
-    _option("--max-iter", type=COUNT, default=300, help="The most iterations."),
-    _option("--tol", type=click.FloatRange(min=0), default=1e-4, help="When to stop iterating."),
-    _option(
+    option("--max-iter", type=COUNT, default=300, help="The most iterations."),
+    option("--tol", type=click.FloatRange(min=0), default=1e-4, help="When to stop iterating."),
+)
+
+preparing = group(
+    "preparing",
+    option(
         "--nan",
         type=click.Choice(["raise", "omit"]),
         default="raise",
         help="Stop at rows with missing values, or leave them out with label -1.",
     ),
-    _option("--standardize", is_flag=True, help="Scale each feature to unit variance."),
-    _option(
+    option("--standardize", is_flag=True, help="Scale each feature to unit variance."),
+    option(
         "--seed",
         "random_state",
         type=click.IntRange(min=0),
@@ -149,10 +151,19 @@ fitting = _group(
     ),
 )
 
-workers = _group(
+workers = group(
     "workers",
-    _option("--workers", type=COUNT, help="Start this many worker processes, instead of threads."),
-    _option("--memory-limit", type=_parse_memory, metavar="SIZE", help="For each of --workers."),
-    _option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address."),
-    _option("--quiet", "-q", is_flag=True, help="Show no progress."),
+    option("--workers", type=COUNT, help="Start this many worker processes, instead of threads."),
+    option("--memory-limit", type=_parse_memory, metavar="SIZE", help="For each of --workers."),
+    option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address."),
+    option("--quiet", "-q", is_flag=True, help="Show no progress."),
 )
+
+
+def landmark_method(command: Command) -> Command:
+    """Give a command the options of a method that solves landmarks and labels the rest."""
+    k = click.option("--k", "n_clusters", type=COUNT, required=True, help="How many clusters.")
+    landmarks = click.option(
+        "--landmarks", "n_landmarks", type=COUNT, help="Rows to solve on.  [default: by size]"
+    )
+    return source(k(output(table(landmarks(preparing(reading(workers(command))))))))

@@ -75,6 +75,21 @@ def reduce_arrays(
     return _run_tree(scheduler, name, graph, leaves, combine)
 
 
+def run_on_chunk_pairs(
+    name: str, function: Callable[..., None], args: tuple[Any, ...], arrays: Any, pairs: Any
+) -> None:
+    """Call `function(*args, *chunks i, *chunks j)` of alike-chunked arrays, for each (i, j)."""
+    graph: Graph = {}
+    chunks = list(
+        zip(*(chunk_nodes(array, arrays[0].chunks[0], graph) for array in arrays), strict=True)
+    )
+    prefix, fixed = unique_name(name), [literal(arg) for arg in args]
+    tasks = [Task((prefix, i, j), function, *fixed, *chunks[i], *chunks[j]) for i, j in pairs]
+    active_scheduler().run(
+        name, graph | {task.key: task for task in tasks}, [task.key for task in tasks]
+    )
+
+
 class Dataset:
     """The rows of a NumPy or Dask array, as `Block`s.
 

@@ -1,10 +1,12 @@
 """The only place that asks which Dask scheduler runs, and what it has to run on."""
 
+import functools
 import sys
 import uuid
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import dask
@@ -15,6 +17,7 @@ from dask.core import flatten
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.threaded import get as threaded_get
+from threadpoolctl import ThreadpoolController
 
 from daskcluster.engine.progress import current_watcher
 
@@ -151,7 +154,42 @@ def run_each(
         for i, args in enumerate(arguments)
     }
     graph = {shared_key: DataNode(shared_key, shared), **tasks}
-    return active_scheduler().run(name, graph, list(tasks))
+    with _blas_threads(1 if len(tasks) > 1 else None):
+        return active_scheduler().run(name, graph, list(tasks))
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _blas_threads(limit: int | None) -> AbstractContextManager:
+    """Keep tasks on this process's threads from each starting as many BLAS threads."""
+    return nullcontext() if limit is None else _thread_pools().limit(limits=limit, user_api="blas")
+
+
+def run_restarts_of(
+    name: str,
+    function: Callable[..., list[Any]],
+    shared: Any,
+    args: tuple[Any, ...],
+    n_restarts: int,
+) -> list[Any]:
+    """Deal restarts out to one task a thread; `function(shared, *args, restarts)` does several."""
+    groups = _deal(list(range(n_restarts)), active_scheduler().n_threads)
+    results = run_each(name, function, shared, [(*args, group) for group in groups])
+    return [results[restart % len(groups)][restart // len(groups)] for restart in range(n_restarts)]
+
+
+def kept_in_memory(name: str, array: Any) -> Any:
+    """Compute a Dask array and keep it on the workers, unless it is large for them."""
+    scheduler = active_scheduler()
+    if not hasattr(array, "dask") or array.nbytes > scheduler.memory / 20:
+        return array
+    keys = list(flatten(array.__dask_keys__()))
+    held = scheduler.hold(name, dict(array.__dask_optimize__(array.__dask_graph__(), keys)), keys)
+    rebuild, arguments = array.__dask_postpersist__()
+    return rebuild(held, *arguments)
 
 
 def compute(name: str, collection: Any) -> None:

@@ -28,6 +28,11 @@ _LARGEST = 1e300  # JSON has no infinity
 
 
 def _plain(value: Any) -> Any:
+    """Return a value with NumPy's numbers as Python's, at any depth."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -36,6 +41,11 @@ def _describe_model(model: Any) -> xr.Dataset:
     for attribute, (name, dims) in model._stored_arrays.items():
         if hasattr(model, attribute):
             dataset[name] = dims, getattr(model, attribute)
+    if any(callable(kernel["kernel"]) for kernel in getattr(model, "kernels_", ())):
+        raise InputError(
+            "A model whose kernel is a function cannot be stored, since stores hold no code. "
+            'Fit with kernel="precomputed" on that function\'s kernel_matrix instead.'
+        )
     for name, value in model.get_params().items():
         if np.ndim(value) == 2:
             dataset[_SETTING + name] = ("cluster", "feature"), np.asarray(value, np.float64)

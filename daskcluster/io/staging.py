@@ -60,6 +60,16 @@ def check_output(path: AnyPath, overwrite: bool, is_file: bool = False) -> Path:
     return target
 
 
+def check_room(target: Path, n_bytes: int, what: str) -> None:
+    from dask.utils import format_bytes
+
+    if n_bytes > (free := shutil.disk_usage(target.parent).free):
+        raise InputError(
+            f"{what} takes {format_bytes(n_bytes)}, but {target.parent} has {format_bytes(free)} "
+            "free. Write it elsewhere; clustering large data needs no stored kernel."
+        )
+
+
 @contextmanager
 def staged(path: AnyPath, overwrite: bool, is_file: bool = False) -> Iterator[Path]:
     """Lend a hidden path beside the output, and rename it into place once it is filled."""

@@ -18,7 +18,7 @@ from daskcluster.blocks.totals import Totals, total_by_label
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.gather import check_fits
 from daskcluster.engine.progress import shown_in_notebooks
-from daskcluster.engine.scheduler import active_scheduler, run_each
+from daskcluster.engine.scheduler import active_scheduler, kept_in_memory, run_each
 from daskcluster.errors import InputError, check_choice, check_count
 from daskcluster.io.axes import is_lazy
 from daskcluster.io.labels import as_labels, check_length, in_order_of
@@ -66,8 +66,7 @@ class _Clustering:
         samples, labels = open_samples(X), as_labels(in_order_of(labels, X))
         check_length(labels, samples.shape[0], "rows")
         self.n_features = samples.shape[1]
-        if is_lazy(labels):
-            labels = labels.persist()  # they are needed twice, and may cost a pass to compute
+        labels = kept_in_memory("label-rows", labels)  # needed twice, and may cost a pass
         cells = contingency(labels, labels)
         order = np.argsort(cells.classes.astype(str))  # the same for any chunking
         names, self.sizes = pd.Index(cells.classes[order]), cells.counts[order]

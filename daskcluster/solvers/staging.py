@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.blocks.block import Block
 from daskcluster.blocks.packing import Frame
 from daskcluster.solvers.breathing import breathe
-from daskcluster.solvers.lloyd import descend
+from daskcluster.solvers.lloyd import Partition, descend
 from daskcluster.solvers.sampling import Sample
 from daskcluster.solvers.seeding import kmeans_plus_plus
 
@@ -33,6 +34,22 @@ class Stages(NamedTuple):
         return cls(seed, search, refine if refine >= 2 * search else search)
 
 
+def search(
+    seeds: Block,
+    block: Block,
+    frame: Frame,
+    n_clusters: int,
+    max_iter: int,
+    tol: float,
+    rng: np.random.Generator,
+) -> Partition:
+    """Seed on some rows; then descend and escape local optima on the same rows or more."""
+    best, converged = descend(block, frame, kmeans_plus_plus(seeds, n_clusters, rng), max_iter, tol)
+    if converged and n_clusters > 1:  # short of a local optimum there is none to escape
+        return breathe(block, frame, best, max_iter, rng)
+    return best
+
+
 def solve_on_samples(
     sample: Sample,
     frame: Frame,
@@ -43,13 +60,9 @@ def solve_on_samples(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, float]:
     """Seed, escape local optima, and refine; return the centres and an estimate of their SSE."""
-    block = sample.take(stages.seed)
-    centers = kmeans_plus_plus(block, n_clusters, rng)
-    if stages.search != stages.seed:
-        block = sample.take(stages.search)
-    best, converged = descend(block, frame, centers, max_iter, tol)
-    if converged and n_clusters > 1:  # short of a local optimum there is none to escape
-        best = breathe(block, frame, best, max_iter, rng)
+    seeds = sample.take(stages.seed)
+    block = seeds if stages.search == stages.seed else sample.take(stages.search)
+    best = search(seeds, block, frame, n_clusters, max_iter, tol, rng)
     if stages.refine != stages.search:
         block = sample.take(stages.refine)
     # Steps are cheap here, so go well past the tolerance that the passes over all rows will have.

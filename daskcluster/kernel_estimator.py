@@ -1,0 +1,162 @@
+"""The base of the estimators that see rows through a kernel."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from daskcluster.blocks.draws import Purpose, stream
+from daskcluster.blocks.kernels import GIVEN, Kernel
+from daskcluster.engine.scheduler import run_each
+from daskcluster.errors import InputError, check_amount
+from daskcluster.estimator import RowFunction
+from daskcluster.io.axes import Axes
+from daskcluster.io.readers import open_samples
+from daskcluster.io.samples import Samples
+from daskcluster.landmarks import LandmarkClusterer, draw_landmarks, landmark_numbers
+from daskcluster.solvers.kernel_block import KernelBlock, KernelRule
+from daskcluster.solvers.spectral import by_first_row
+from daskcluster.survey import Survey, survey
+
+_LANDMARKS, _SOLVED_WHOLE = 2000, 3000
+
+
+class KernelClusterer(LandmarkClusterer):
+    """Parameters that the kernel methods share.
+
+    kernel : str, callable, dict, or a list of them
+        "rbf", "laplacian", "linear", "polynomial", "tanh", "truncated-l1"; a function of two
+        arrays of rows; or "precomputed" or "dissimilarity" if X is that square matrix. A dict has
+        its own `kernel`, `sigma`, `degree` and `coef0`. Several are combined by how clean each is.
+    sigma : float or None
+        The kernel's width; by default from the data.
+    degree, coef0 : float
+        For "polynomial" and "tanh".
+    noise : float
+        Perturb the kernel among the landmarks by this much symmetric Gaussian noise.
+    n_landmarks : int or None
+        The rows to solve on. By default all of up to 3,000, and otherwise 2,000 or 50 a cluster.
+    nan, standardize, random_state : as for `KMeans`
+    """
+
+    _stored_arrays: ClassVar = LandmarkClusterer._stored_arrays | {
+        "landmarks_": ("landmarks", ("landmark", "feature")),
+        "coef_": ("coefficients", ("landmark", "cluster")),
+        "intercept_": ("intercepts", ("cluster",)),
+    }
+    _stored_values: ClassVar = (*LandmarkClusterer._stored_values, "kernels_", "kernel_weights_")
+    _n_matrices = 6  # of landmarks x landmarks, in the solver's workspace
+    _local_width = False
+    kernel: Any
+    sigma: float | None
+    degree: float
+    coef0: float | None
+    noise: float
+
+    def _solve_block(self, block: KernelBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the landmarks' labels, and the coefficients and intercepts of `KernelRule`."""
+        raise NotImplementedError
+
+    def _kernels(self) -> list[Kernel]:
+        several = self.kernel if isinstance(self.kernel, list | tuple) else [self.kernel]
+        shared = {"sigma": self.sigma, "degree": self.degree, "coef0": self.coef0}
+        kernels = [Kernel.checked(kernel, **shared) for kernel in several]
+        if len({kernel.is_given for kernel in kernels}) != 1:
+            raise InputError("kernel must list either precomputed matrices or kernels on features.")
+        return kernels
+
+    def _side_by_side(self, X: Any) -> Any:
+        """Join the matrices of several precomputed kernels."""
+        kernels = self._kernels()
+        if len(kernels) == 1 or not kernels[0].is_given or isinstance(X, Samples):
+            return X
+        if not isinstance(X, list | tuple) or len(X) != len(kernels):
+            raise InputError(
+                f"With {len(kernels)} precomputed kernels, X must list as many matrices."
+            )
+        parts = [open_samples(matrix) for matrix in X]
+        if len({part.shape for part in parts}) > 1:
+            raise InputError(
+                f"The matrices have shapes {[part.shape for part in parts]}; they must agree."
+            )
+        return replace(
+            Samples.of_matrix(np.concatenate([part.data for part in parts], axis=1)),
+            rows=parts[0].rows,
+        )
+
+    def _open_fitted(self, X: Any) -> Samples:
+        samples = open_samples(self._side_by_side(X))
+        if self._kernels()[0].is_given:  # its columns are rows, whatever they are called
+            return replace(samples, features=Axes(("feature",), samples.shape[1:]))
+        return samples
+
+    def _open_new(self, X: Any, **reading: Any) -> Samples:
+        return super()._open_new(self._side_by_side(X), **reading)
+
+    def _check_settings(self, samples: Samples) -> None:
+        check_amount("noise", self.noise)
+        kernels, (n_rows, n_columns) = self._kernels(), samples.shape
+        if kernels[0].is_given and n_columns != n_rows * len(kernels):
+            raise InputError(
+                f"A {kernels[0].kernel} matrix must be square, but X is {n_rows:,} x "
+                f"{n_columns // len(kernels):,}. For rows of features, name a kernel such as 'rbf'."
+            )
+        if kernels[0].is_given and (self.standardize or self.nan != "raise"):
+            raise InputError(
+                'standardize and nan="omit" apply to features, not to a precomputed matrix.'
+            )
+
+    def _survey(self, samples: Samples) -> Survey:
+        if not self._kernels()[0].is_given:
+            return super()._survey(samples)
+        remedy = "drop those rows and their columns"
+        return survey(samples, self.n_clusters, "raise", False, self.random_state, omission=remedy)
+
+    def _default_landmarks(self, n_rows: int) -> int:
+        return n_rows if n_rows <= _SOLVED_WHOLE else max(_LANDMARKS, 50 * self.n_clusters)
+
+    def _workspace(self, n_landmarks: int, n_features: int) -> float:
+        width = n_landmarks if self._kernels()[0].is_given else n_features
+        return 8.0 * n_landmarks * (self._n_matrices * n_landmarks + 3 * width)
+
+    def _solve(self, surveyed: Survey, n_landmarks: int) -> None:
+        kernels, n_rows, columns = self._kernels(), surveyed.samples.shape[0], None
+        if kernels[0].is_given:
+            numbers = landmark_numbers(n_rows, n_landmarks, self.seed_)
+            columns = np.concatenate([numbers + i * n_rows for i in range(len(kernels))])
+        _, _, numbers, rows = draw_landmarks(surveyed, n_landmarks, columns)
+        block = KernelBlock(
+            rows, numbers, kernels, noise=self.noise, noise_key=stream(self.seed_, Purpose.NOISE)
+        )
+        if len(kernels) > 1 or (kernels[0].sigma is None and not kernels[0].is_given):
+            (block,) = run_each("fit-kernel", KernelBlock.completed, block, [(self._local_width,)])
+        labels, coefficients, intercepts = self._solve_block(block)
+
+        order = by_first_row(labels, self.n_clusters)
+        self.landmark_rows_, self.landmark_labels_ = (
+            numbers,
+            np.argsort(order).astype(np.int32)[labels],
+        )
+        self.coef_, self.intercept_ = coefficients[:, order], intercepts[order]
+        self.kernels_ = [kernel._asdict() for kernel in block.kernels]
+        self.kernel_weights_ = list(block.weights)
+        if not kernels[0].is_given:
+            self.landmarks_ = rows
+
+    def _labeller(self) -> RowFunction:
+        kernels = [Kernel(**fields) for fields in self.kernels_]
+        landmarks = getattr(self, "landmarks_", None), self.landmark_rows_, self.landmark_labels_
+        return KernelRule(*landmarks, kernels, self.kernel_weights_, self.coef_, self.intercept_)
+
+    def _facts(self) -> dict[str, str]:
+        names = [
+            f"{getattr(k['kernel'], '__name__', k['kernel'])}"
+            + (f" of width {k['sigma']:.4g}" if k["sigma"] else "")
+            for k in self.kernels_
+        ]
+        return super()._facts() | {"Kernel": ", ".join(names)}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel in GIVEN
+        return tags

@@ -1,0 +1,105 @@
+"""Kernel k-means."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from daskcluster.blocks.draws import Purpose, generator
+from daskcluster.blocks.moves import improve_by_moves
+from daskcluster.engine.scheduler import run_restarts_of
+from daskcluster.errors import check_count
+from daskcluster.io.samples import Samples
+from daskcluster.kernel_estimator import KernelClusterer
+from daskcluster.solvers.criteria import first_least
+from daskcluster.solvers.kernel_block import KernelBlock
+from daskcluster.solvers.spectral import cut, embed
+
+
+def _start(
+    matrix: np.ndarray, n_clusters: int, restart: int, rng: np.random.Generator
+) -> np.ndarray:
+    if restart == 0 and matrix.min() >= 0 and matrix.any():  # finds thin shapes such as rings
+        return cut(embed(matrix, n_clusters, rng).vectors, n_clusters, rng)[0]
+    # k-means++, on the squared distances that the kernel implies.
+    diagonal, squares = matrix.diagonal(), []
+    chances = np.ones(len(matrix))
+    for _ in range(n_clusters):
+        cumulative = chances.cumsum()
+        seed = cumulative.searchsorted(rng.random() * cumulative[-1])
+        squares.append(diagonal + diagonal[seed] - 2 * matrix[seed])
+        chances = np.min(squares, axis=0).clip(0)
+    return np.argmin(squares, axis=0)
+
+
+def solve_restarts(
+    block: KernelBlock, n_clusters: int, seed: int, restarts: Sequence[int]
+) -> list[tuple[np.ndarray, float, np.ndarray]]:
+    """Return each restart's labels, its inertia, and each cluster's mean kernel value."""
+    matrix, results = block.matrix(), []
+    for restart in restarts:
+        start = _start(
+            matrix, n_clusters, restart, generator(seed, Purpose.RESTART, n_clusters, restart)
+        )
+        labels, between = improve_by_moves(matrix, start, n_clusters)
+        shares = _shares(labels, n_clusters)
+        results.append((labels, matrix.trace() - between, ((matrix @ shares) * shares).sum(axis=0)))
+    return results
+
+
+def _shares(labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    return np.eye(n_clusters)[labels] / np.bincount(labels, minlength=n_clusters)
+
+
+class KernelKMeans(KernelClusterer):
+    """k-means in a kernel's feature space, by single-row moves, so the kernel may be indefinite.
+
+    Parameters
+    ----------
+    n_clusters : int
+    n_init : int
+        Restarts, spread over the workers. The one of least inertia is kept.
+    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state
+        See `KernelClusterer`.
+
+    Attributes
+    ----------
+    labels_, cluster_sizes_, n_omitted_, seed_ : as for `KMeans`
+    inertia_, restart_inertias_ : in the feature space, over the landmarks
+    landmark_rows_, landmark_labels_ : which rows were solved, and their labels
+    kernels_ : each kernel's settings, with the width that was used
+    """
+
+    _stored_arrays: ClassVar = KernelClusterer._stored_arrays | {
+        "restart_inertias_": ("restart_inertias", ("restart",))
+    }
+    _stored_values: ClassVar = (*KernelClusterer._stored_values, "inertia_")
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        kernel: Any = "rbf",
+        sigma: float | None = None,
+        degree: float = 3,
+        coef0: float | None = None,
+        noise: float = 0.0,
+        n_init: int = 10,
+        n_landmarks: int | None = None,
+        nan: str = "raise",
+        standardize: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    def _check_settings(self, samples: Samples) -> None:
+        super()._check_settings(samples)
+        check_count("n_init", self.n_init)
+
+    def _solve_block(self, block: KernelBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        results = run_restarts_of(
+            "kernel-kmeans", solve_restarts, block, (self.n_clusters, self.seed_), self.n_init
+        )
+        self.restart_inertias_ = np.array([inertia for _, inertia, _ in results])
+        labels, self.inertia_, means = results[first_least(self.restart_inertias_)]
+        return labels, 2 * _shares(labels, self.n_clusters), -means

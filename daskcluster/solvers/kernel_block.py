@@ -1,0 +1,125 @@
+"""The kernel among landmarks, and the linear rule by which they label other rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.blocks.kernels import Kernel, add_noise, as_panels, pair_costs
+from daskcluster.blocks.pairs import PRODUCTS
+from daskcluster.errors import InputError
+from daskcluster.solvers.label_search import noise_edge
+from daskcluster.solvers.sip import double_centred
+
+_ASYMMETRY = 1e-3  # of the entries' range
+_STRIP_VALUES = 2**17
+
+
+class KernelBlock(NamedTuple):
+    """Small enough to send to every task, each of which then builds the matrix itself.
+
+    rows : (m, n_features); for given kernels, their (m, m) blocks side by side
+    numbers : (m,) where the landmarks stand in the input
+    """
+
+    rows: np.ndarray
+    numbers: np.ndarray
+    kernels: Sequence[Kernel]
+    weights: Sequence[float] = (1.0,)
+    noise: float = 0.0
+    noise_key: int = 0
+
+    def _part(self, index: int) -> np.ndarray:
+        kernel, n_rows = self.kernels[index], len(self.rows)
+        rows = self.rows[:, index * n_rows : (index + 1) * n_rows] if kernel.is_given else self.rows
+        if kernel.is_given:
+            self._check(rows)
+            if kernel.kernel == "dissimilarity" and rows.min() < 0:
+                raise InputError(
+                    'Some dissimilarities are negative. For similarities, use kernel="precomputed".'
+                )
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrix = kernel.tile(rows, rows)
+        self._check(matrix)
+        return (matrix + matrix.T) / 2
+
+    def _check(self, matrix: np.ndarray) -> None:
+        if not np.isfinite(matrix).all():
+            raise InputError(
+                "The kernel gave NaN or infinity. Standardise the data, or change its settings."
+            )
+        differences = np.abs(matrix - matrix.T)
+        if differences.max() > _ASYMMETRY * np.ptp(matrix):
+            i, j = np.unravel_index(differences.argmax(), matrix.shape)
+            raise InputError(
+                f"The matrix is not symmetric: entry ({self.numbers[i]}, {self.numbers[j]}) is "
+                f"{matrix[i, j]:.4g}, but its mirror is {matrix[j, i]:.4g}. If that is as "
+                "intended, average the matrix with its transpose first."
+            )
+
+    def matrix(self) -> np.ndarray:
+        matrix = sum(weight * self._part(index) for index, weight in enumerate(self.weights))
+        if self.noise:
+            add_noise(matrix, self.numbers, self.numbers, self.noise, self.noise_key)  # type: ignore[arg-type]
+        return matrix  # type: ignore[return-value]
+
+    def completed(self, local: bool) -> "KernelBlock":
+        """Take missing widths from the rows, and weight several kernels by how clean each is."""
+        block = self._replace(
+            kernels=[kernel.fitted_to(self.rows, local) for kernel in self.kernels]
+        )
+        if len(block.kernels) == 1:
+            return block
+        spectra = [
+            np.linalg.eigvalsh(double_centred(block._part(i))) for i in range(len(block.kernels))
+        ]
+        tops = np.array([values[-1] for values in spectra])
+        if not (tops > 0).all():
+            raise InputError(f"Kernel {tops.argmin()} tells no rows apart. Leave it out.")
+        trust = 1 / ((np.array(list(map(noise_edge, spectra))) / tops) ** 2 + 1e-4)
+        # The first kernel keeps its scale, so that `noise` means the same as for it alone.
+        return block._replace(weights=(trust / trust.sum() * tops[0] / tops).tolist())
+
+
+class KernelRule(NamedTuple):
+    """Label = argmax of (similarities to the landmarks) @ coefficients + intercepts."""
+
+    landmarks: np.ndarray | None  # None for given kernels
+    numbers: np.ndarray
+    labels: np.ndarray  # the landmarks' own
+    kernels: Sequence[Kernel]
+    weights: Sequence[float]
+    coefficients: np.ndarray  # (m, k)
+    intercepts: np.ndarray  # (k,)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        labels, step = np.full(len(rows), -1, np.int32), max(_STRIP_VALUES // len(self.numbers), 32)
+        panels = None if self.landmarks is None else as_panels(self.landmarks)
+        coefficients = as_panels(self.coefficients.T)
+        for start in range(0, len(rows), step):
+            places = start + np.flatnonzero(np.isfinite(rows[start : start + step]).all(axis=1))
+            if len(places) == 0:
+                continue
+            similarities = self._similarities(rows[places], panels)
+            scores = pair_costs(similarities, self.coefficients.T, PRODUCTS, panels=coefficients)
+            labels[places] = (scores + self.intercepts).argmax(axis=1)
+            if not np.isfinite(scores).all():
+                raise InputError(
+                    "The kernel gave NaN or infinity for some rows. Check their scale."
+                )
+            if self.landmarks is not None and len(far := places[~scores.any(axis=1)]):
+                # Beyond the kernel's reach, only the nearest landmark has anything to say.
+                labels[far] = self.labels[
+                    pair_costs(rows[far], self.landmarks, 2.0, panels=panels).argmin(axis=1)
+                ]
+        return labels
+
+    def _similarities(self, rows: np.ndarray, panels: np.ndarray | None) -> np.ndarray:
+        if self.landmarks is None:
+            parts = [part[:, self.numbers] for part in np.split(rows, len(self.kernels), axis=1)]
+            tiles = [
+                kernel.tile(part, part) for kernel, part in zip(self.kernels, parts, strict=True)
+            ]
+        else:
+            tiles = [kernel.tile(rows, self.landmarks, panels=panels) for kernel in self.kernels]
+        return tiles[0] if len(tiles) == 1 else np.einsum("p,pij->ij", self.weights, tiles)
