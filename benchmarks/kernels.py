@@ -23,7 +23,7 @@ from daskcluster.solvers.sip import solve_sip
 def solvers():
     rows = np.random.default_rng(0).permutation(load("image")[0])[:1000]
     matrix = dc.kernel_matrix(rows, noise=0.1).compute()
-    model = dc.MaxMarginClustering(kernel="precomputed", random_state=0).fit(matrix)
+    model = dc.MaxMarginClustering(kernel="precomputed", balance=0.3, random_state=0).fit(matrix)
     problem = Problem(2.0 * model.labels_ - 1, model.C_, 0.3)
     contenders = {
         US: lambda: solve_dual(ProxyKernel(*np.linalg.eigh(matrix), model.rho_), problem, 1e-4),
@@ -42,12 +42,11 @@ def matrix():
     for dtype in (np.float32, np.float64):
         rows = overlapping_groups(20_000, 32, 16, dtype=dtype)
         dc.kernel_matrix(rows[:99]).compute()
+        lazy = partial(dc.kernel_matrix, rows, sigma=8)
         contenders = {
-            US: lambda rows=rows: dc.kernel_matrix(rows, sigma=8).persist().shape,
-            f"{US} joined into one array": lambda rows=rows: (
-                dc.kernel_matrix(rows, sigma=8).compute().shape
-            ),
+            US: lambda lazy=lazy: lazy().persist().shape,
             "scikit-learn": lambda rows=rows: rbf_kernel(rows, gamma=1 / 128).shape,
+            f"{US} joined into one array": lambda lazy=lazy: lazy().compute().shape,
         }
         report(f"Gaussian kernel, 20,000 x 32 {dtype.__name__}", race(contenders)[0])
 
@@ -57,9 +56,7 @@ def stored_matrix():
         workers, start = set(client.nthreads()), time.perf_counter()
         dc.write_kernel(overlapping_groups(50_000, 32, 16), f"{folder}/kernel.zarr")
         seconds, n_restarted = time.perf_counter() - start, len(workers - set(client.nthreads()))
-    print(
-        f"50,000 x 50,000 float32 to Zarr, two 1 GB workers: {seconds:.0f} s, {n_restarted} restarted"
-    )
+    print(f"50,000^2 float32 to Zarr, 2 x 1 GB workers: {seconds:.0f} s, {n_restarted} restarted")
 
 
 def max_margin():

@@ -1,6 +1,6 @@
 """The comparison in Li and Xue (2016). Max-margin methods get a Gaussian kernel with noise 0.1.
 
-Kernel k-means gets the clean kernel. Clip, Flip and Shift start from kernel k-means on the noisy one.
+Kernel k-means gets the clean kernel. Clip, Flip and Shift start from it on the noisy one.
 """
 
 import warnings
@@ -77,9 +77,7 @@ def pairs():
             rows, classes = draw_from_classes(*everything, pair, 250, rng)
             errors.append([scores(method, rows, classes, seed)[0] for method in ("kkm", "ikmmc")])
         kkm, ours = np.mean(errors, axis=0)
-        print(
-            f"All 45 {name} pairs, 3 draws: {ours:.2f}% against {kkm:.2f}%, {1 - ours / kkm:.0%} lower"
-        )
+        print(f"All 45 {name} pairs x 3: {ours:.2f}% against {kkm:.2f}%, {ours / kkm - 1:+.0%}")
 
 
 def tuned():

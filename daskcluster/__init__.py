@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from daskcluster.report import write_report
     from daskcluster.selection import select_k
     from daskcluster.spectral import SpectralClustering
+    from daskcluster.subspace import SubspaceClustering
 
 # Each name is imported when first used, so that `--help` does not wait for numba.
 _HOMES = {
+    "SubspaceClustering": "subspace",
     "write_kernel": "kernel_matrices",
     "kernel_matrix": "kernel_matrices",
     "SpectralClustering": "spectral",
@@ -50,6 +52,7 @@ __all__ = [
     "MaxMarginClustering",
     "Samples",
     "SpectralClustering",
+    "SubspaceClustering",
     "__version__",
     "convert",
     "kernel_matrix",

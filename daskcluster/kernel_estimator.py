@@ -16,7 +16,7 @@ from daskcluster.io.samples import Samples
 from daskcluster.landmarks import LandmarkClusterer, draw_landmarks, landmark_numbers
 from daskcluster.solvers.kernel_block import KernelBlock, KernelRule
 from daskcluster.solvers.spectral import by_first_row
-from daskcluster.survey import Survey, survey
+from daskcluster.survey import OMISSION, Survey
 
 _LANDMARKS, _SOLVED_WHOLE = 2000, 3000
 
@@ -106,13 +106,10 @@ class KernelClusterer(LandmarkClusterer):
                 'standardize and nan="omit" apply to features, not to a precomputed matrix.'
             )
 
-    def _survey(self, samples: Samples) -> Survey:
-        if not self._kernels()[0].is_given:
-            return super()._survey(samples)
-        remedy = "drop those rows and their columns"
-        return survey(samples, self.n_clusters, "raise", False, self.random_state, omission=remedy)
+    def _omission(self) -> str:
+        return "drop those rows and their columns" if self._kernels()[0].is_given else OMISSION
 
-    def _default_landmarks(self, n_rows: int) -> int:
+    def _default_landmarks(self, n_rows: int, n_features: int) -> int:
         return n_rows if n_rows <= _SOLVED_WHOLE else max(_LANDMARKS, 50 * self.n_clusters)
 
     def _workspace(self, n_landmarks: int, n_features: int) -> float:
@@ -146,7 +143,9 @@ class KernelClusterer(LandmarkClusterer):
     def _labeller(self) -> RowFunction:
         kernels = [Kernel(**fields) for fields in self.kernels_]
         landmarks = getattr(self, "landmarks_", None), self.landmark_rows_, self.landmark_labels_
-        return KernelRule(*landmarks, kernels, self.kernel_weights_, self.coef_, self.intercept_)
+        return KernelRule(
+            *landmarks, kernels, self.kernel_weights_, self.coef_, self.intercept_
+        ).label
 
     def _facts(self) -> dict[str, str]:
         names = [

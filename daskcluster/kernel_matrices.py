@@ -63,7 +63,9 @@ def _prepare(
     dtype = working_type(samples.data.dtype) if dtype is None else np.dtype(dtype)
     if dtype not in (np.float32, np.float64):
         raise InputError(f"dtype is {dtype}; choose float32 or float64.")
-    surveyed = survey(samples, 1, "raise", standardize, random_state, omission="drop those rows")
+    surveyed = survey(
+        samples, 1, "raise", standardize, random_state, omission="drop those rows", hold=False
+    )
     noise_key = stream(surveyed.seed, Purpose.NOISE)
     return samples, _Tiler(
         spec.fitted_to(surveyed.pilot), surveyed.scaling, noise, noise_key, dtype
@@ -109,7 +111,7 @@ def kernel_matrix(
     rows = columns
     if Y is not None:
         rows = read_like(X, columns.features, columns.reading, "the kernel with Y")
-        survey(rows, 1, "raise", False, 0, omission="drop those rows")
+        survey(rows, 1, "raise", False, 0, omission="drop those rows", hold=False)
     (left, numbers), (right, other_numbers) = (
         _in_tiles(rows.data, chunks),
         _in_tiles(columns.data, chunks),

@@ -7,6 +7,7 @@ import numpy as np
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, stream
+from daskcluster.blocks.metric import Metric
 from daskcluster.engine.dataset import reduce_arrays
 from daskcluster.engine.gather import check_fits, task_memory
 from daskcluster.engine.progress import logger, shown_in_notebooks
@@ -15,7 +16,7 @@ from daskcluster.errors import InputError, check_count
 from daskcluster.estimator import Clusterer
 from daskcluster.io.readers import open_samples
 from daskcluster.io.samples import Samples
-from daskcluster.survey import Survey, survey
+from daskcluster.survey import OMISSION, Survey, survey
 
 
 def _draw_landmarks(block: Block, limit: int, key: int, columns: np.ndarray | None) -> Shortlist:
@@ -32,7 +33,7 @@ def draw_landmarks(
         "gather-landmarks", _draw_landmarks, n_landmarks, key, columns, combine=Shortlist.merge
     )
     order = np.argsort(drawn.numbers)
-    return Shortlist(n_landmarks, *(field[order] for field in drawn[1:]))  # type: ignore[index]
+    return Shortlist(n_landmarks, *(field[order] for field in drawn[1:]))
 
 
 def landmark_numbers(n_rows: int, n_landmarks: int, seed: int) -> np.ndarray:
@@ -54,6 +55,7 @@ class LandmarkClusterer(Clusterer):
         "landmark_rows_": ("landmark_rows", ("landmark",)),
         "landmark_labels_": ("landmark_labels", ("landmark",)),
     }
+    _metric = Metric()
     n_clusters: int
     n_landmarks: Any
     standardize: bool
@@ -63,12 +65,13 @@ class LandmarkClusterer(Clusterer):
 
     def _keep_settings(self, settings: dict[str, Any]) -> None:
         """Set each argument of `__init__` as an attribute, as scikit-learn requires."""
-        vars(self).update((name, value) for name, value in settings.items() if name != "self")
+        for name in settings.keys() - {"self"}:
+            setattr(self, name, settings[name])
 
     def _check_settings(self, samples: Samples) -> None:
         raise NotImplementedError
 
-    def _default_landmarks(self, n_rows: int) -> int:
+    def _default_landmarks(self, n_rows: int, n_features: int) -> int:
         """Depends on the data's size alone, so that the result does not depend on the machine."""
         raise NotImplementedError
 
@@ -91,7 +94,8 @@ class LandmarkClusterer(Clusterer):
             )
         self._check_settings(samples)
         n_landmarks = self._count_landmarks(*samples.shape)
-        surveyed = self._survey(samples)
+        preparing = self.nan, self.standardize, self.random_state, self._metric, self._omission()
+        surveyed = survey(samples, self.n_clusters, *preparing, hold=False)  # two passes follow
         self._note_input(surveyed)
         logger.info("solving on %s rows", f"{min(n_landmarks, surveyed.summary.n_rows):,}")
         self._solve(surveyed, min(n_landmarks, surveyed.summary.n_rows))
@@ -101,14 +105,15 @@ class LandmarkClusterer(Clusterer):
     def _open_fitted(self, X: Any) -> Samples:
         return open_samples(X)
 
-    def _survey(self, samples: Samples) -> Survey:
-        return survey(samples, self.n_clusters, self.nan, self.standardize, self.random_state)
+    def _omission(self) -> str:
+        """Return the advice for rows with missing values."""
+        return OMISSION
 
     def _count_landmarks(self, n_rows: int, n_features: int) -> int:
         """Return how many rows to gather, or refuse if the solver would not fit."""
         if self.n_landmarks is not None:
             check_count("n_landmarks", self.n_landmarks, least=self.n_clusters)
-        count = min(self.n_landmarks or self._default_landmarks(n_rows), n_rows)
+        count = min(self.n_landmarks or self._default_landmarks(n_rows, n_features), n_rows)
         fitting, limit = count, task_memory()
         while fitting > 1 and self._workspace(fitting, n_features) > limit:
             fitting = int(fitting * 0.95)

@@ -9,10 +9,17 @@ from daskcluster.kernel_kmeans import KernelKMeans
 from daskcluster.kmeans import KMeans
 from daskcluster.max_margin import MaxMarginClustering
 from daskcluster.spectral import SpectralClustering
+from daskcluster.subspace import SubspaceClustering
 
 _ESTIMATORS = {
     estimator.__name__: estimator
-    for estimator in (KMeans, KernelKMeans, MaxMarginClustering, SpectralClustering)
+    for estimator in (
+        KMeans,
+        KernelKMeans,
+        MaxMarginClustering,
+        SpectralClustering,
+        SubspaceClustering,
+    )
 }
 
 

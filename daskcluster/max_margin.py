@@ -129,8 +129,8 @@ class MaxMarginClustering(KernelClusterer):
                 f'solver="sip" takes at most {_MOST_SIP_ROWS:,} landmarks. Use "fast", or fewer.'
             )
 
-    def _default_landmarks(self, n_rows: int) -> int:
-        return 1000 if self.solver == "sip" else super()._default_landmarks(n_rows)
+    def _default_landmarks(self, n_rows: int, n_features: int) -> int:
+        return 1000 if self.solver == "sip" else super()._default_landmarks(n_rows, n_features)
 
     def _workspace(self, n_landmarks: int, n_features: int) -> float:
         held = 8.0 * MOST_KERNELS * n_landmarks**2 * (self.solver == "sip")

@@ -19,7 +19,7 @@ from daskcluster.io.samples import Samples
 from daskcluster.solvers.sampling import Sample, draw_sample
 
 _PILOT_ROWS, _PILOT_VALUES = 2048, 2**22
-_OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
+OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _inspect(block: Block, key: int) -> _Findings:
     return _Findings(summary, draw_rows(block, chances, n_pilot, key), fingerprint(block))
 
 
-def refuse_flaws(summary: Summary, whole: bool = True, omission: str = _OMISSION) -> None:
+def refuse_flaws(summary: Summary, whole: bool = True, omission: str = OMISSION) -> None:
     """Raise for rows or weights that cannot be used. `whole` if the summary is of all rows."""
 
     def where(flaws: Flaws) -> str:
@@ -119,13 +119,14 @@ def survey(
     standardize: bool,
     random_state: Any,
     metric: Metric = Metric(),
-    omission: str = _OMISSION,
+    omission: str = OMISSION,
+    hold: bool = True,
 ) -> Survey:
     """Read every row once, and refuse data that cannot give `n_clusters` clusters."""
     check_choice("nan", nan, ("raise", "omit"))
     seed, (n_rows, n_features) = resolve_seed(random_state), samples.shape
     _check_enough_rows(n_rows, 0, n_clusters)
-    dataset = Dataset(samples.data, samples.weights, omit_missing=nan == "omit")
+    dataset = Dataset(samples.data, samples.weights, omit_missing=nan == "omit", passes=hold)
     if samples.by_columns is not None:
         tell(
             "The store is chunked across its samples and is too large to regroup in memory, so "
@@ -160,7 +161,7 @@ def survey(
         f"{n_rows:,}",
         f"{n_features:,}",
         f", {n_omitted:,} left out" if n_omitted else "",
-        "held in memory" if dataset.held else "too large to hold, so each pass reads them again",
+        "held in memory" if dataset.held else "each pass reads them again",
     )
     frame, digest = Frame.around(pilot.rows, metric), f"{n_rows}x{n_features}-{checksum:016x}"
     return Survey(samples, dataset, summary, pilot.rows, frame, scaling, digest, seed)

@@ -107,8 +107,9 @@ def test_defaults_adapt_to_the_data(method, n_rows, scale):
 @pytest.mark.parametrize("n_rows", [500, 8000])
 def test_rings_under_a_narrow_kernel(method, n_rows):
     rows, rings = make_circles(n_rows + 200, noise=0.05, factor=0.3, random_state=0)
-    settings = {} if method is dc.SpectralClustering else {"sigma": 0.2}
-    model = method(2, n_landmarks=1000, random_state=0, **settings).fit(rows[:n_rows])
+    # Under a narrower kernel, halving the dense ring gives kernel k-means a lower inertia.
+    sigma = {dc.KernelKMeans: 0.3, dc.MaxMarginClustering: 0.2}.get(method)
+    model = method(2, n_landmarks=1000, random_state=0, sigma=sigma).fit(rows[:n_rows])
     assert recovered(np.append(model.labels_, model.predict(rows[n_rows:])), rings)
 
 

@@ -109,7 +109,7 @@ class Kernel(NamedTuple):
             check_amount(name, 1 if value is None else value, positive=True)
         if spec.coef0 is not None and not np.isfinite(spec.coef0):
             raise InputError(f"coef0 is {spec.coef0}; give a finite number.")
-        return cls(kernel, *(None if value is None else float(value) for value in spec[1:]))
+        return spec
 
     @property
     def is_given(self) -> bool:

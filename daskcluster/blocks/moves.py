@@ -56,7 +56,7 @@ def _move_greedily(
                     mover, target, best = row, cluster, gain
         if mover < 0:
             return
-        for cluster, sign in ((np.intp(labels[mover]), -1.0), (np.intp(target), 1.0)):
+        for cluster, sign in ((labels[mover], -1.0), (target, 1.0)):
             totals[cluster] += _shift(gram, mover, sign, links[cluster])
             sizes[cluster] += sign
         labels[mover] = target

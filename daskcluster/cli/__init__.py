@@ -5,7 +5,7 @@ import sys
 import click
 
 from daskcluster._version import __version__
-from daskcluster.cli import clustering, convert, demo, judging, kernels, quantize
+from daskcluster.cli import clustering, convert, demo, judging, kernels, quantize, subspace
 from daskcluster.errors import InputError
 
 
@@ -23,6 +23,7 @@ for command in (
     kernels.kernel_kmeans,
     kernels.spectral,
     kernels.max_margin,
+    subspace.subspace,
     judging.score,
     judging.report,
     quantize.quantize,

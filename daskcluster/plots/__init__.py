@@ -1,10 +1,11 @@
 """Pictures of a clustering. Each returns Matplotlib axes, and draws on yours if you pass them."""
 
-from daskcluster.plots.images import before_after, label_map
+from daskcluster.plots.images import affinity, before_after, label_map
 from daskcluster.plots.points import boundaries, center_paths, clusters
 from daskcluster.plots.summaries import centers, cluster_sizes, scores, views
 
 __all__ = [
+    "affinity",
     "before_after",
     "boundaries",
     "center_paths",

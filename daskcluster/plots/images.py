@@ -1,9 +1,9 @@
-"""Label maps and pictures."""
+"""Label maps, graphs and pictures."""
 
 from typing import Any
 
 import numpy as np
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 
 from daskcluster.errors import InputError
 from daskcluster.plots.style import cluster_colors, finish, new_axes, plain
@@ -53,6 +53,34 @@ def label_map(labels: Any, ax: Any = None, *, n_clusters: int | None = None) -> 
         plain(dim) + " (index)" * (extent is None) for dim in getattr(labels, "dims", "yx")
     )
     return finish(ax, "Labels", x_name, y_name)
+
+
+def affinity(model: Any, ax: Any = None) -> Any:
+    """Draw a subspace model's graph with rows sorted by cluster; clean clusters are blocks."""
+    if not hasattr(model, "affinity_"):
+        raise InputError("Only a SubspaceClustering that was just fitted holds an affinity.")
+    ax, labels, links = new_axes(ax, size=(6, 5.2)), model.landmark_labels_, model.affinity_.tocoo()
+    places, n_rows = np.argsort(np.argsort(labels, kind="stable")), len(labels)
+    side = min(n_rows, 200)
+    cells = np.zeros((side, side))
+    np.add.at(
+        cells, (places[links.row] * side // n_rows, places[links.col] * side // n_rows), links.data
+    )
+    top = np.quantile(cells[cells > 0], 0.9) if links.nnz else 1
+    shown = ax.imshow(
+        cells, cmap="Greys", vmax=top, extent=(0, n_rows, n_rows, 0), interpolation="nearest"
+    )
+    ax.figure.colorbar(shown, ax=ax, label="link weight", extend="max")
+    sizes, colors = np.bincount(labels), cluster_colors(model.n_clusters)
+    for start, size, color in zip(sizes.cumsum() - sizes, sizes, colors, strict=False):
+        ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=color))
+    inside = links.data[labels[links.row] == labels[links.col]].sum() / max(links.data.sum(), 1e-30)
+    return finish(
+        ax,
+        f"Affinity: {inside:.1%} of the weight is within clusters",
+        "rows, by cluster",
+        "rows, by cluster",
+    )
 
 
 def before_after(original: Any, quantized: Any, axes: Any = None) -> Any:

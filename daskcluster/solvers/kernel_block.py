@@ -92,7 +92,7 @@ class KernelRule(NamedTuple):
     coefficients: np.ndarray  # (m, k)
     intercepts: np.ndarray  # (k,)
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
+    def label(self, rows: np.ndarray) -> np.ndarray:
         labels, step = np.full(len(rows), -1, np.int32), max(_STRIP_VALUES // len(self.numbers), 32)
         panels = None if self.landmarks is None else as_panels(self.landmarks)
         coefficients = as_panels(self.coefficients.T)

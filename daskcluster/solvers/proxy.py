@@ -4,11 +4,12 @@ IKMMC's proxy for dual vector v is K*(v) = (K0 + v v' / (4 rho))+, where + drops
 eigenvalues. The solver needs only K* v and a scalar h(v) whose gradient that is.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-TRANSFORMS = {
+TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "clip": lambda values: np.maximum(values, 0),
     "flip": np.abs,
     "shift": lambda values: values + max(-values.min(), 0),

@@ -15,7 +15,7 @@ from daskcluster.blocks.packing import Frame
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.staging import search
 
-_DENSE_ROWS = 3000
+DENSE_GRAPH_ROWS = 3000
 _LEAST_DEGREE = 0.05  # times the median
 
 
@@ -32,7 +32,7 @@ def embed(affinity: Any, n_vectors: int, rng: np.random.Generator) -> Embedding:
     floor = _LEAST_DEGREE * np.median(degrees[degrees > 0]) if degrees.any() else 1.0
     scales, n_vectors = np.maximum(degrees, floor) ** -0.5, min(n_vectors, n_rows)
     # Lanczos methods miss repeated eigenvalues, and each separate component brings one.
-    if sparse.issparse(affinity) and n_rows > max(_DENSE_ROWS, 10 * n_vectors):
+    if sparse.issparse(affinity) and n_rows > max(DENSE_GRAPH_ROWS, 10 * n_vectors):
         from scipy.sparse.linalg import lobpcg
 
         normalised = sparse.diags_array(scales) @ affinity @ sparse.diags_array(scales)
@@ -43,7 +43,7 @@ def embed(affinity: Any, n_vectors: int, rng: np.random.Generator) -> Embedding:
             )  # the three spare vectors need not converge
             values, vectors = lobpcg(normalised, start, tol=1e-5, maxiter=400)
     else:
-        dense = affinity.toarray() if sparse.issparse(affinity) else affinity
+        dense = affinity.toarray().astype(np.float64) if sparse.issparse(affinity) else affinity
         top = n_rows - n_vectors, n_rows - 1
         values, vectors = scipy.linalg.eigh(
             dense * scales * scales[:, None], subset_by_index=top, overwrite_a=True
