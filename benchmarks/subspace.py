@@ -31,7 +31,7 @@ def coding():
     """Lasso codes every 40th row, and its time is multiplied by 40."""
     rows = normalize(load("mnist")[0][:4000]).astype(np.float32)
     exact, tried = rows.astype(np.float64), np.arange(0, 4000, 40)
-    atoms = np.asfortranarray(exact.T)
+    atoms = exact.T.copy(order="F")
     products = exact[tried] @ exact.T
     products[range(len(tried)), tried] = 0
     penalties = abs(products).max(axis=1) / 10
@@ -72,15 +72,13 @@ def timed_fit(source, n_rows, traced=False):
     tracemalloc.stop()
     error = dc.metrics.clustering_error(np.arange(n_rows) % 10, model.labels_)
     memory = f", peak {peak / 1e6:.0f} MB" * traced
-    print(
-        f"  {n_rows:,} rows, {len(model.landmark_rows_):,} solved: {seconds:.1f} s, error {error:.3%}{memory}",
-        flush=True,
-    )
+    solved = f"{len(model.landmark_rows_):,} solved"
+    print(f"  {n_rows:,} rows, {solved}: {seconds:.1f} s, error {error:.3%}{memory}", flush=True)
 
 
 def sparse_solve():
     print("On threads")
-    for n_rows in (5000, 25_000, 50_000):
+    for n_rows in (12_500, 50_000):
         timed_fit(ten_subspaces(n_rows), n_rows, traced=True)
     with local_workers(2) as client:
         for n_workers in (2, 1):

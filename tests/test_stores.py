@@ -120,3 +120,19 @@ def test_stores_that_cannot_be_loaded(blobs, tmp_path):
         zarr.open_group(path, use_consolidated=False).attrs.update(change)
         with pytest.raises(dc.InputError, match=message):
             dc.load(path)
+
+
+@pytest.mark.parametrize("name", ["margin", "subspace"])
+def test_other_models_of_format_1_predict_as_they_did(name):
+    model = dc.load(FIXTURES / f"{name}-format-1.zarr")
+    assert list(model.predict([[2.5, 0, 0.2], [0, 6.5, 12]])) == [0, 1]
+
+
+def test_converted_data_of_format_1_opens_whole():
+    samples = dc.open_samples(FIXTURES / "data-format-1.zarr")
+    assert_array_equal(samples.data, [[1.5, 3], [2, 4]])
+    assert_array_equal(samples.weights, [1, 2])
+    assert (samples.features.names, list(samples.rows.describe(slice(0, 2))["id"])) == (
+        ["x", "y"],
+        ["a", "b"],
+    )

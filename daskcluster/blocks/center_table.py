@@ -44,7 +44,7 @@ def group_shape(n_clusters: int, n_features: int) -> tuple[int, int]:
     n_panels = padded(n_clusters) // LANES
     # A group must be worth its bookkeeping, and its bounds small beside the rows.
     most_groups = min(max(16, n_features // 2), 256)
-    panels_each = max(min(-(-256 // n_features), 4), -(-n_panels // most_groups))
+    panels_each = max(4 if n_features < 128 else 2, -(-n_panels // most_groups))
     n_groups = -(-n_panels // panels_each)
     return n_groups, -(-n_panels // n_groups)
 

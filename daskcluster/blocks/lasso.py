@@ -122,7 +122,7 @@ def _descend(
             change = np.float32(new - codes[i])
             if i != own and abs(change) > tol / 10:
                 codes[i] += change
-                largest = max(largest, abs(change))
+                largest = max(largest, abs(change))  # type: ignore[assignment]
                 for j in range(len(codes)):
                     slopes[j] -= change * gram[i, j]
         if largest < tol:

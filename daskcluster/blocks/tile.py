@@ -7,7 +7,6 @@ rows x k matrix ever exists.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +38,8 @@ HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
 TILE_ROWS = (
     8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
 )
+# With 32 registers, two panels can share each load of a row, and loads are what limits one.
+_PANELS_AT_ONCE = 2 if "+avx512f" in _FEATURES else 1
 LOOKAHEAD = 32  # picks that a tile may read past its start; pruning defeats the CPU's own prefetch
 MARGIN = 2.0**-20  # relative to its terms, more than a score's few float32 steps can be off by
 
@@ -71,27 +72,27 @@ class _Emitter:
     def variables(self, initial: Any) -> list[Any]:
         return [cgutils.alloca_once_value(self.builder, initial) for _ in self.rows]
 
-    def _each(self, axis: int) -> Any:
-        """Return a loop along one axis of the panels."""
+    def _panel_length(self, axis: int) -> Any:
         kind, panels = self.tile.panels
         shape = self.context.make_array(kind)(self.context, self.builder, panels).shape
-        return cgutils.for_range(self.builder, self.builder.extract_value(shape, axis))
+        return self.builder.extract_value(shape, axis)
 
-    def scores(self, panel: Any) -> list[Any]:
-        """Emit each row's 16 scores against one panel."""
+    def scores(self, panels: list[Any]) -> Iterator[list[Any]]:
+        """Emit, for each of these panels, each row's 16 scores."""
         builder, tile = self.builder, self.tile
-        squares, factors, positions = (
-            load_lanes(builder, self.at(tile.terms, panel, panel.type(term)), _FLOAT)
-            for term in range(3)
-        )
-        scores = []
-        for row, dot in zip(self.rows, self._dot_products(panel), strict=True):
-            length, others = self._scalar(tile.lengths, row), squares
-            if self.paired:  # float32 directions need no main axis
-                gap = builder.fsub(self._scalar(tile.positions, row), positions)
-                others = self._fma(gap, gap, squares)
-            scores.append(self._fma(self._fma(dot, factors, length), length, others))
-        return scores
+        for panel, dots in zip(panels, self._dot_products(panels), strict=True):
+            squares, factors, positions = (
+                load_lanes(builder, self.at(tile.terms, panel, panel.type(term)), _FLOAT)
+                for term in range(3)
+            )
+            scores = []
+            for row, dot in zip(self.rows, dots, strict=True):
+                length, others = self._scalar(tile.lengths, row), squares
+                if self.paired:  # float32 directions need no main axis
+                    gap = builder.fsub(self._scalar(tile.positions, row), positions)
+                    dot, others = builder.sitofp(dot, _FLOATS), self._fma(gap, gap, squares)
+                scores.append(self._fma(self._fma(dot, factors, length), length, others))
+            yield scores
 
     def prefetch_picks(self, start: Any) -> None:
         for row in self._picked(start):
@@ -104,22 +105,26 @@ class _Emitter:
     def _scalar(self, array: Any, row: Any) -> Any:
         return splat(self.builder, self.builder.load(self.at(array, row)))
 
-    def _dot_products(self, panel: Any) -> list[Any]:
+    def _dot_products(self, panels: list[Any]) -> list[list[Any]]:
         builder, tile = self.builder, self.tile
         word_type, narrow = (INT32, builder.fptosi) if self.paired else (_FLOAT, builder.fptrunc)
         multiply_add = self._paired_fma if self.paired else self._fma
-        sums = self.variables(splat(builder, narrow(tile.slack[1], word_type)))  # type: ignore[index]
+        slack = splat(builder, narrow(tile.slack[1], word_type))  # type: ignore[index]
+        sums = [self.variables(slack) for _ in panels]
         words = [
             builder.bitcast(self.at(tile.directions, row), word_type.as_pointer())
             for row in self.rows
         ]
-        with self._each(1) as word:
-            centers = load_lanes(builder, self.at(tile.panels, panel, word.index), word_type)
-            for row_words, partial in zip(words, sums, strict=True):
+        with cgutils.for_range(builder, self._panel_length(1)) as word:
+            centers = [
+                load_lanes(builder, self.at(tile.panels, panel, word.index), word_type)
+                for panel in panels
+            ]
+            for row_words, *partials in zip(words, *sums, strict=True):
                 value = splat(builder, builder.load(builder.gep(row_words, [word.index])))
-                builder.store(multiply_add(centers, value, builder.load(partial)), partial)
-        dots = [builder.load(partial) for partial in sums]
-        return [builder.sitofp(dot, _FLOATS) for dot in dots] if self.paired else dots
+                for lanes, partial in zip(centers, partials, strict=True):
+                    builder.store(multiply_add(lanes, value, builder.load(partial)), partial)
+        return [[builder.load(partial) for partial in partials] for partials in sums]
 
     def _fma(self, left: Any, right: Any, addend: Any) -> Any:
         return call(self.builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, left, right, addend)
@@ -132,10 +137,16 @@ class _Emitter:
         (even,), (odd,) = _split_lanes(builder, [builder.mul(left, right)])
         return builder.add(addend, builder.add(even, odd))
 
-    @contextmanager
-    def each_panel(self) -> Iterator[Any]:
-        with self._each(0) as loop:
-            yield loop.index
+    def each_panel(self) -> Iterator[tuple[Any, list[Any]]]:
+        """Emit loops over all panels; the caller emits what is done with each one's scores."""
+        builder, n_panels = self.builder, self._panel_length(0)
+        number, first = n_panels.type, n_panels.type(0)
+        for width in range(_PANELS_AT_ONCE, 0, -1):
+            stop = builder.sub(n_panels, builder.urem(n_panels, number(width)))
+            with cgutils.for_range_slice(builder, first, stop, number(width)) as (start, _):
+                panels = [builder.add(start, number(offset)) for offset in range(width)]
+                yield from zip(panels, self.scores(panels), strict=True)
+            first = stop
 
 
 def _lesser(builder: Any, left: Any, right: Any) -> Any:
@@ -181,10 +192,10 @@ def rank_tile(_: Any, tile: Any, start: Any, place_mask: Any, keys: Any) -> Any:
         score_bits = splat(builder, builder.not_(args[2]))
         code.prefetch_picks(builder.add(start, start.type(LOOKAHEAD - TILE_ROWS)))
         best, second = (code.variables(_INTS([2**31 - 1] * LANES)) for _ in range(2))
-        with code.each_panel() as panel:
+        for panel, scores in code.each_panel():
             first_place = builder.mul(builder.trunc(panel, INT32), INT32(LANES))
             places = builder.add(splat(builder, first_place), _INTS(list(range(LANES))))
-            for score, low, next_low in zip(code.scores(panel), best, second, strict=True):
+            for score, low, next_low in zip(scores, best, second, strict=True):
                 key = builder.or_(builder.and_(builder.bitcast(score, _INTS), score_bits), places)
                 loser = _greater(builder, builder.load(low), key)
                 builder.store(_lesser(builder, builder.load(next_low), loser), next_low)
@@ -203,7 +214,8 @@ def screen_tile(_: Any, tile: Any, start: Any, panel: Any, upper: Any, masks: An
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = _Emitter(context, builder, tile, *args[:2])
-        for pick, (row, score) in enumerate(zip(code.rows, code.scores(args[2]), strict=True)):
+        (scores,) = code.scores([args[2]])
+        for pick, (row, score) in enumerate(zip(code.rows, scores, strict=True)):
             reach = splat(builder, builder.load(code.at((upper, args[3]), row)))
             bits = not_above(builder, score, builder.fmul(reach, reach))
             builder.store(builder.zext(bits, INT32), code.at((masks, args[4]), row.type(pick)))

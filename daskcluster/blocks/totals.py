@@ -30,9 +30,11 @@ class Totals(NamedTuple):
 
     def means(self, frame: Frame, default: np.ndarray) -> np.ndarray:
         """Return each cluster's mean, or its row of `default` if it is empty."""
-        filled = self.weights[:, None] > 0
-        means = self.offsets / np.where(filled, self.weights[:, None], 1.0) + frame.origin
-        return np.where(filled, means, default)
+        empty = self.weights == 0
+        means = self.offsets / np.where(empty, 1.0, self.weights)[:, None]
+        means += frame.origin
+        means[empty] = np.broadcast_to(default, means.shape)[empty]
+        return means
 
 
 def kernel_weights(weights: np.ndarray | None) -> np.ndarray:

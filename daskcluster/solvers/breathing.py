@@ -12,6 +12,7 @@ from daskcluster.blocks.packing import Frame
 from daskcluster.solvers.lloyd import Partition, descend
 
 _MOST_CYCLES = 24
+_BUDGET = 4 * 10**11  # rows x features x clusters x cycles; a few minutes of one core
 _LEAST_GAIN = 1e-4  # as a share of the SSE, for a cycle to count as progress
 
 
@@ -37,22 +38,34 @@ def _rounded(values: np.ndarray) -> np.ndarray:
     return np.ldexp(fractions.round(8), exponents)
 
 
+def _cheapest_partners(means: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cluster's partner whose union adds least to the SSE, and what it adds."""
+    partners, least = np.empty(len(means), np.intp), np.empty(len(means))
+    for start in range(0, len(means), 256):
+        own = np.arange(start, min(start + 256, len(means)))
+        costs = all_distances(means[own], means) ** 2 / np.add.outer(1 / weights[own], 1 / weights)
+        costs[own - start, own] = np.inf
+        partners[own], least[own] = costs.argmin(axis=1), costs.min(axis=1)
+    return partners, least
+
+
 def _breathe_out(partition: Partition, n_clusters: int) -> np.ndarray:
-    """Merge the pairs of clusters whose union adds least to the SSE, down to `n_clusters`."""
+    """Merge the cheapest pairs of clusters, down to `n_clusters`."""
     means, weights = partition.middles.copy(), np.maximum(partition.scatter.weights, 1e-300)
-    costs = all_distances(means, means) ** 2 / np.add.outer(1 / weights, 1 / weights)
-    np.fill_diagonal(costs, np.inf)
-    alive = np.ones(len(means), bool)
-    for _ in range(len(means) - n_clusters):
-        first, second = np.unravel_index(costs.argmin(), costs.shape)
-        weights[first] += weights[second]
-        means[first] += (means[second] - means[first]) * (weights[second] / weights[first])
-        alive[second] = False
-        merged = all_distances(means, means[first, None])[:, 0] ** 2
-        costs[first] = costs[:, first] = merged / (1 / weights + 1 / weights[first])
-        costs[~alive, first] = costs[first, ~alive] = costs[first, first] = np.inf
-        costs[second] = costs[:, second] = np.inf
-    return means[alive]
+    while len(means) > n_clusters:
+        partners, costs = _cheapest_partners(means, weights)
+        merged: set[int] = set()
+        gone = []
+        # A cost is stale once either side has merged.
+        for first in np.argsort(_rounded(costs), kind="stable")[: len(means) - n_clusters]:
+            second = partners[first]
+            if not merged & (pair := {first, second}):
+                weights[first] += weights[second]
+                means[first] += (means[second] - means[first]) * (weights[second] / weights[first])
+                merged |= pair
+                gone.append(second)
+        means, weights = np.delete(means, gone, axis=0), np.delete(weights, gone)
+    return means
 
 
 def breathe(
@@ -61,7 +74,7 @@ def breathe(
     """Return a partition of the block with as many centres as `start` and no more SSE."""
     best, n_clusters = start, len(start.centers)
     depth = min(n_clusters, max(5, n_clusters // 12))
-    for _ in range(_MOST_CYCLES):
+    for _ in range(min(_MOST_CYCLES, _BUDGET // (block.rows.size * n_clusters))):
         if depth == 0 or best.inertia == 0:
             break
         grown, _ = descend(

@@ -36,7 +36,8 @@ class SelfExpression:
         """Without starting codes the loss is the robust one, |.|_1."""
         self.rows, self.lam, self.robust = rows, lam, codes is None
         self.ridge = ridge
-        self.mu, self.nu = (50.0, 10 * lam * rows.shape[1] ** 0.5) if self.robust else (20.0, lam)
+        self.mu = 50.0 if self.robust else 20.0
+        self.nu: float = 10 * lam * rows.shape[1] ** 0.5 if self.robust else lam
         left, values, right = np.linalg.svd(rows, full_matrices=False)
         self._lift = (right.T * (self.nu * values / (self.nu * values**2 + self.mu))) @ left.T
         self._errors, self._error_duals = np.zeros_like(rows), np.zeros_like(rows)
@@ -74,7 +75,7 @@ class SelfExpression:
 def _top_eigenvalue(matrix: np.ndarray) -> float:
     vector = np.random.default_rng(0).standard_normal(len(matrix), np.float32)
     for _ in range(20):
-        vector = matrix @ (vector / max(np.linalg.norm(vector), 1e-30))
+        vector = matrix @ (vector / (np.linalg.norm(vector) + 1e-30))
     return float(np.linalg.norm(vector))
 
 

@@ -64,7 +64,9 @@ class Run:
     def step_to(self, centers: np.ndarray, weights: np.ndarray, frame: Frame) -> None:
         steps, p = centers - self.centers, frame.metric.p
         shifts = np.einsum("ij,ij->i", steps, steps)
-        shifts[shifts <= _rounding(centers, frame)] = 0
+        reach = np.sqrt(np.einsum("ij,ij->i", centers, centers)) + np.abs(frame.origin).max()
+        slight = np.flatnonzero((shifts > 0) & (shifts <= (2e-10 * reach) ** 2))  # seldom any
+        shifts[slight] *= shifts[slight] > _rounding(centers[slight], frame)
         costs = shifts if p == 2 else (np.abs(steps) ** p).sum(axis=1) * (shifts > 0)
         small = shifts.sum() <= self.stop.shift or costs @ weights <= self.stop.gain
         reseeded = shifts[weights == 0].any()

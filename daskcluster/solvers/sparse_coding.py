@@ -11,7 +11,7 @@ from scipy import sparse
 
 from daskcluster.blocks.lasso import pick_largest, solve_lassos
 
-_ADDED, _MOST_KEPT, _MOST_PASSES = 32, 160, 16
+_ADDED, _MOST_PASSES = 32, 16
 LARGEST_CHUNK = 256
 
 
@@ -27,7 +27,7 @@ class Codes(NamedTuple):
     matrix: sparse.csr_array
     closest: np.ndarray  # each row's largest |x_i . x_j|
     objective: float  # summed over the rows, and divided by tau
-    n_unfinished: int  # rows that had not met the optimality conditions at the limits
+    n_unfinished: int  # rows that were neither optimal nor full after the last pass
 
 
 def largest_in_rows(
@@ -63,7 +63,9 @@ def as_sparse(picks: np.ndarray, values: np.ndarray, n_columns: int) -> sparse.c
 
 
 def _code_chunk(rows: np.ndarray, own: np.ndarray, coding: Coding) -> Codes:
-    picks, codes = np.full((len(own), _MOST_KEPT), -1), np.zeros((len(own), _MOST_KEPT))
+    # An elastic net spreads over all close rows, so in dense data only a cap keeps it sparse.
+    most_kept = 160 if len(rows) <= 10_000 else 64
+    picks, codes = np.full((len(own), most_kept), -1), np.zeros((len(own), most_kept))
     residuals, live = rows[own], np.arange(len(own))
     penalties = closest = np.zeros(len(own))
     for n_done in range(coding.n_greedy or _MOST_PASSES + 1):
@@ -90,16 +92,15 @@ def _code_chunk(rows: np.ndarray, own: np.ndarray, coding: Coding) -> Codes:
         solve_lassos(grams, (atoms @ rows[own[live], :, None])[..., 0], penalties[live], found)
 
         order = np.argsort(-np.abs(found), axis=1, kind="stable")
-        np.put_along_axis(found, order[:, _MOST_KEPT:], 0, axis=1)
+        np.put_along_axis(found, order[:, most_kept:], 0, axis=1)
         residuals[live] = rows[own[live]] - (found[:, None].astype(np.float32) @ atoms)[:, 0]
-        tried, found = (
-            np.take_along_axis(a, order[:, :_MOST_KEPT], axis=1) for a in (tried, found)
-        )
+        tried, found = (np.take_along_axis(a, order[:, :most_kept], axis=1) for a in (tried, found))
         picks[live], codes[live] = -1, 0
         picks[live, : tried.shape[1]], codes[live, : tried.shape[1]] = (
             np.where(found != 0, tried, -1),
             found,
         )
+        live = live[picks[live, -1] < 0]
     objective = (residuals**2).sum(axis=1) / 2
     if not coding.n_greedy:
         objective = objective / np.where(penalties > 0, penalties, np.inf)

@@ -9,9 +9,10 @@ from daskcluster.blocks.packing import Frame
 from daskcluster.solvers.breathing import breathe
 from daskcluster.solvers.lloyd import Partition, descend
 from daskcluster.solvers.sampling import Sample
-from daskcluster.solvers.seeding import kmeans_plus_plus
+from daskcluster.solvers.seeding import kmeans_plus_plus, random_rows
 
 _SAMPLE_VALUES = 2**24
+_SEEDING_BUDGET = 5 * 10**10  # rows x features x clusters; k-means++ takes minutes beyond it
 
 
 class Stages(NamedTuple):
@@ -44,7 +45,8 @@ def search(
     rng: np.random.Generator,
 ) -> Partition:
     """Seed on some rows; then descend and escape local optima on the same rows or more."""
-    best, converged = descend(block, frame, kmeans_plus_plus(seeds, n_clusters, rng), max_iter, tol)
+    draw = kmeans_plus_plus if seeds.rows.size * n_clusters <= _SEEDING_BUDGET else random_rows
+    best, converged = descend(block, frame, draw(seeds, n_clusters, rng), max_iter, tol)
     if converged and n_clusters > 1:  # short of a local optimum there is none to escape
         return breathe(block, frame, best, max_iter, rng)
     return best
