@@ -280,7 +280,7 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     with (tmp_path / "out.csv").open(newline="") as file:
         written = [row[0] for row in csv.reader(file)]
     assert written == ["'" + cell for cell in ["=who", *ids[:6]]] + ids[6:]
-    model.write_labels(table, tmp_path / "out.parquet", id_column="=who")
+    model.write_labels(table, tmp_path / "out.parquet")  # the model remembers its id column
     assert list(pd.read_parquet(tmp_path / "out.parquet")["=who"]) == ids
 
 

@@ -178,6 +178,7 @@ def plan_columns(
     names = head.column_names
     if label_column is not None:
         return Plan({}, np.dtype(np.float64), None, label_column(names), options)
+    index = [*(name for name in names if name == options.usual_ids), *index]
     weights = options.weights_name and find_name(options.weights_name, names)
     chosen = [find_name(name, names) for name in options.columns or _fitted_columns(options, names)]
     others = [find_name(name, names) for name in names if not chosen and name != weights] or [

@@ -9,7 +9,7 @@ from daskcluster.errors import InputError, check_choice, check_count
 TABLE_OPTIONS = ("columns", "id_column", "weights_name", "decimal", "thousands")
 CSV_OPTIONS = (*TABLE_OPTIONS, "delimiter", "header_line", "skip_rows", "encoding")
 CUBE_OPTIONS = ("variable", "sample_dims", "columns", "weights_name")
-_EVERYWHERE = ("na_values", "absent_chunks", "storage_options", "fitted")
+_EVERYWHERE = ("na_values", "absent_chunks", "storage_options", "fitted", "usual_ids")
 
 
 def spelled(option: str, value: Any = "...") -> str:
@@ -36,7 +36,7 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """See `open_samples`. `fitted` is the `Axes` of the features that a model expects."""
+    """See `open_samples`. For new rows, a model adds its features' `Axes` and its id column."""
 
     variable: tuple[str, ...] = ()
     sample_dims: tuple[str | int, ...] = ()
@@ -54,6 +54,7 @@ class ReadOptions:
     absent_chunks: str = "raise"
     storage_options: dict[str, Any] | None = None
     fitted: Any = None
+    usual_ids: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("variable", "sample_dims", "columns", "na_values"):

@@ -88,10 +88,10 @@ def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
 
         samples = select_features(samples, options.columns)
     samples = samples.with_missing(options.missing_numbers)
-    if options.na_values:
-        samples = replace(
-            samples, reading=samples.reading | {"na_values": list(map(str, options.na_values))}
-        )
+    for_new_rows = {"na_values": list(map(str, options.na_values)), "usual_ids": options.id_column}
+    samples = replace(
+        samples, reading=samples.reading | {k: v for k, v in for_new_rows.items() if v}
+    )
     if weights is None or isinstance(weights, str):
         return samples
     return samples.with_weights(_aligned(weights, samples))
