@@ -21,7 +21,7 @@ def describe_axes(
 ) -> tuple[dict[str, Any], dict[str, xr.Variable]]:
     """Return the attribute and the coordinate arrays that `restore_axes` needs."""
     names = {name: stored_name(name, taken) for name in (*axes.dims, *axes.coords)}
-    variables = {
+    variables: dict[str, Any] = {
         names[name]: xr.Variable([names[dim] for dim in dims], values, attrs)
         for name, (dims, values, attrs) in axes.coords.items()
     }

@@ -72,7 +72,7 @@ def affinity(model: Any, ax: Any = None) -> Any:
     )
     ax.figure.colorbar(shown, ax=ax, label="link weight", extend="max")
     sizes, colors = np.bincount(labels), cluster_colors(model.n_clusters)
-    for start, size, color in zip(sizes.cumsum() - sizes, sizes, colors, strict=False):
+    for start, size, color in zip(sizes.cumsum() - sizes, sizes.tolist(), colors, strict=False):
         ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=color))
     inside = links.data[labels[links.row] == labels[links.col]].sum() / max(links.data.sum(), 1e-30)
     return finish(

@@ -78,7 +78,7 @@ def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarr
     centers = kmeans_plus_plus(block, _ROUGH_CENTERS, generator(seed, Purpose.ROUGH_CENTERS))
     # A centre on a stray row would make that row's small group look near, and so hide it.
     support = np.bincount(block.nearest(centers, frame), minlength=len(centers))
-    centers = centers[support >= min(_LEAST_SUPPORT, support.max())]
+    centers = centers[support >= min(_LEAST_SUPPORT, int(support.max()))]
     squares = assigned_squares(pilot, block.nearest(centers, frame), centers)
     # Strays are left out of the mean too, or one far group would take every other's chance.
     typical = np.sort(squares)[: max(1, len(squares) - _LEAST_SUPPORT)].mean()
