@@ -82,7 +82,7 @@ def robust():
 def tuned():
     """The best of eight settings for each cell, chosen by the true labels: optimistic."""
     columns = [column for column in COLUMNS if column != "COIL"]
-    for method, weights in WEIGHTS.items():
+    for method, weights in reversed(WEIGHTS.items()):
         grid = [
             {"whiten": w, "n_neighbors": q, **more}
             for w, q, more in product((0, 0.3), (4, 12), weights)

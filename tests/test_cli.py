@@ -74,7 +74,7 @@ def test_a_terminal_gets_a_bar(folder):
         ("kmeans gaps.zarr --k 3 --out run.zarr --workers 1", "--nan omit"),
         ("kmeans data.zarr --k 601 --out run.zarr", "fewer than n_clusters=601"),
         ("kmeans data.zarr --k 3 --out data.zarr --overwrite", "never replaced"),
-        ("kmeans data.zarr --k 3 --out data.zarr/zarr.json/run", "Cannot write"),
+        ("kmeans data.zarr --k 3 --out gaps.zarr/zarr.json/run", "Cannot write"),
         ("kmeans data.zarr --out run.zarr", "Missing option '--k'"),
         ("kmeans data.zarr --k 3 --out run.zarr --memory-limit 1GB", "--workers"),
         ("select-k data.zarr --k 9:2 --out run.zarr", "rising range"),
