@@ -122,6 +122,12 @@ class KernelClusterer(LandmarkClusterer):
             numbers = landmark_numbers(n_rows, n_landmarks, self.seed_)
             columns = np.concatenate([numbers + i * n_rows for i in range(len(kernels))])
         _, _, numbers, rows = draw_landmarks(surveyed, n_landmarks, columns)
+        if (n_distinct := len({row.tobytes() for row in rows})) < self.n_clusters:
+            found = "one cluster" if n_distinct == 1 else f"{n_distinct} clusters"
+            raise InputError(
+                f"The rows solved are copies of so few that they form only {found}, not "
+                f"n_clusters={self.n_clusters}. Ask for fewer."
+            )
         block = KernelBlock(
             rows, numbers, kernels, noise=self.noise, noise_key=stream(self.seed_, Purpose.NOISE)
         )

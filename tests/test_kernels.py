@@ -181,6 +181,8 @@ def test_what_is_refused(method, blobs, tmp_path):
         method(n_landmarks=200_000).fit(
             da.zeros((200_000, 8)).map_blocks(pytest.fail, dtype=float, meta=ROWS)
         )
+    with pytest.raises(dc.InputError, match="only 2 clusters, not n_clusters=4"):
+        method(4).fit(np.repeat(ROWS[:2], 20, axis=0))
     with pytest.raises(dc.InputError, match="cannot use weights"):
         method().fit(dc.open_samples(ROWS, weights=2))
     with pytest.raises(dc.InputError, match="stores hold no code"):
