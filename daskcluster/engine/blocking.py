@@ -6,7 +6,7 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from daskcluster.blocks.block import Block, as_working_rows, working_type
-from daskcluster.engine.scheduler import Graph, literal, unique_name
+from daskcluster.engine.scheduler import Graph, add_tasks, literal, unique_name
 
 BLOCK_BYTES = 2**25
 _VIEW_BYTES = 2**27  # slices of an array in memory cost no reading, and fewer cost less a pass
@@ -64,12 +64,7 @@ def chunk_nodes(array: Any, sizes: tuple[int, ...], graph: Graph) -> list[Any]:
     """Return a task argument for each run of rows, adding to `graph` what computes it."""
     if isinstance(array, np.ndarray):
         return [literal(part) for part in np.split(array, np.cumsum(sizes)[:-1])]
-    from dask.core import flatten
-
-    array = array.rechunk({0: sizes})
-    keys = list(flatten(array.__dask_keys__()))
-    graph.update(array.__dask_optimize__(array.__dask_graph__(), keys))
-    return [TaskRef(key) for key in keys]
+    return [TaskRef(key) for key in add_tasks(graph, array.rechunk({0: sizes}))]
 
 
 def block_loaders(

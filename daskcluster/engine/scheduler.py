@@ -29,6 +29,13 @@ def unique_name(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
 
 
+def add_tasks(graph: Graph, collection: Any) -> list[Any]:
+    """Add a Dask collection's optimised tasks to `graph`, and return its chunks' keys."""
+    keys = list(flatten(collection.__dask_keys__()))
+    graph.update(collection.__dask_optimize__(collection.__dask_graph__(), keys))
+    return keys
+
+
 class LocalScheduler:
     """Dask's threads, or whichever local scheduler is configured."""
 
@@ -186,8 +193,8 @@ def kept_in_memory(name: str, array: Any) -> Any:
     scheduler = active_scheduler()
     if not hasattr(array, "dask") or array.nbytes > scheduler.memory / 20:
         return array
-    keys = list(flatten(array.__dask_keys__()))
-    held = scheduler.hold(name, dict(array.__dask_optimize__(array.__dask_graph__(), keys)), keys)
+    graph: Graph = {}
+    held = scheduler.hold(name, graph, add_tasks(graph, array))
     rebuild, arguments = array.__dask_postpersist__()
     return rebuild(held, *arguments)
 
@@ -195,11 +202,8 @@ def kept_in_memory(name: str, array: Any) -> Any:
 def compute(name: str, collection: Any) -> None:
     """Compute Dask collections for their effects, reporting progress."""
     graph: Graph = {}
-    keys: list[Any] = []
-    for part in collection if isinstance(collection, tuple | list) else [collection]:
-        part_keys = list(flatten(part.__dask_keys__()))
-        graph.update(part.__dask_optimize__(part.__dask_graph__(), part_keys))
-        keys += part_keys
+    parts = collection if isinstance(collection, tuple | list) else [collection]
+    keys = [key for part in parts for key in add_tasks(graph, part)]
     active_scheduler().run(name, graph, keys)
 
 
