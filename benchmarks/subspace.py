@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 import daskcluster as dc
 from daskcluster.engine.cluster import local_workers
-from daskcluster.engine.scheduler import run_each
+from daskcluster.engine.tasks import run_each
 from daskcluster.solvers.sparse_coding import Coding, code_rows
 
 
@@ -50,7 +50,7 @@ def coding():
     spans = [(0, 2048, Coding(10)), (2048, 4000, Coding(10))]
     code_rows(rows[:99], 0, 99, Coding(10))
     contenders = {
-        US: lambda: run_each("code", code_rows, rows, spans),
+        US: lambda: run_each("code", code_rows, rows, {str(span[0]): span for span in spans}),
         "Lasso": lambda: np.array(list(by_lasso())),
     }
     seconds, found = race(contenders, repeats=1)

@@ -8,7 +8,7 @@ from daskcluster._version import __version__
 if TYPE_CHECKING:
     from daskcluster import metrics, plots
     from daskcluster.choice import Choice
-    from daskcluster.errors import InputError, InputWarning
+    from daskcluster.errors import ClusterError, InputError, InputWarning
     from daskcluster.io.convert import convert
     from daskcluster.io.readers import open_samples
     from daskcluster.io.samples import Samples
@@ -32,6 +32,7 @@ _HOMES = {
     "MaxMarginClustering": "max_margin",
     "KernelKMeans": "kernel_kmeans",
     "Choice": "choice",
+    "ClusterError": "errors",
     "InputError": "errors",
     "InputWarning": "errors",
     "KMeans": "kmeans",
@@ -45,6 +46,7 @@ _HOMES = {
 }
 __all__ = [
     "Choice",
+    "ClusterError",
     "InputError",
     "InputWarning",
     "KMeans",

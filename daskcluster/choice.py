@@ -81,9 +81,7 @@ class Choice:
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run store: the chosen model, its labels, and the scores."""
-        from daskcluster.io.run_store import write_run
-
-        write_run(path, self.model, self.model._labelling, self, overwrite=overwrite)
+        self.model._write_fitted(None, path, overwrite, self)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw each score against k, and return the Matplotlib axes."""

@@ -1,7 +1,7 @@
-"""The error raised for a user's mistake, and checks of plain settings."""
+"""Our errors and warning, and checks of plain settings."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,12 +10,23 @@ class InputError(ValueError):
     """The data or a setting cannot be used. The message gives the cause and the remedy."""
 
 
+class ClusterError(OSError):
+    """The scheduler or the workers failed. With a checkpoint, the same job can carry on."""
+
+
 class InputWarning(UserWarning):
     """Part of the input was left out, or read in a way that the user should confirm."""
 
 
 def tell(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
+
+
+def refuse_any(refusals: Mapping[str, Any]) -> None:
+    """Raise the first message whose condition holds."""
+    for message, applies in refusals.items():
+        if applies:
+            raise InputError(message)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -15,12 +16,13 @@ from daskcluster.blocks.summary import summarize
 from daskcluster.display import facts_table
 from daskcluster.engine.dataset import map_rows
 from daskcluster.engine.progress import shown_in_notebooks
-from daskcluster.io.axes import Axes
+from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.checkpoint import Checkpoint, checkpointed, digest
 from daskcluster.io.paths import AnyPath, table_format
 from daskcluster.io.readers import read_like
 from daskcluster.io.samples import Samples
-from daskcluster.io.staging import check_apart
-from daskcluster.survey import Survey, refuse_flaws
+from daskcluster.io.staging import check_apart, check_output
+from daskcluster.survey import Survey, quick_fingerprint, refuse_flaws
 
 RowFunction = Callable[[np.ndarray], np.ndarray]
 
@@ -44,7 +46,7 @@ def _scale_rows(scaling: Scaling, rows: np.ndarray, start: int) -> np.ndarray:
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
-    """Base of the estimators. A subclass has the parameters `nan` and `standardize`."""
+    """Base of the estimators. Each has the parameters `nan`, `standardize` and `checkpoint`."""
 
     # What `save` keeps: arrays as attribute -> (name in the store, dimensions), and plain values.
     _stored_arrays: ClassVar[dict[str, tuple[str, tuple[str, ...]]]] = {
@@ -58,6 +60,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         "fingerprint_",
     )
     nan: str
+    checkpoint: AnyPath | None
+    _checkpoint: Checkpoint | None = None  # of the fit
     cluster_sizes_: np.ndarray
     _labelling: tuple[Any, Axes] | None = None  # the fitted rows' labels, flat, and their axes
 
@@ -94,37 +98,56 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     @shown_in_notebooks
     def write_labels(
-        self, X: Any, path: AnyPath, *, overwrite: bool = False, **reading: Any
+        self,
+        X: Any,
+        path: AnyPath,
+        *,
+        overwrite: bool = False,
+        checkpoint: AnyPath | None = None,
+        **reading: Any,
     ) -> None:
-        """Label rows straight into a run store, or into a .parquet, .csv or .tsv table."""
+        """Label rows straight into a run store, or into a .parquet, .csv or .tsv table.
+
+        With a `checkpoint` folder, the same call carries on after the labels already written.
+        """
         check_apart(path, X)
         samples = self._open_new(X, **reading)
-        self._write(path, samples, lambda: self._label(samples), None, overwrite)
+        model = [getattr(self, name, None) for name in (*self._stored_arrays, *self._stored_values)]
+        facts = {"shape": samples.shape, "nan": self.nan, "model": checkpoint and digest(*model)}
+        with checkpointed(checkpoint, "label", facts, X, path) as job:
+            if job is not None:
+                job.begin(data=quick_fingerprint(samples))
+            self._write(path, samples, lambda: self._label(samples), None, overwrite, job)
 
     def _write_fitted(
-        self, samples: Samples, path: AnyPath, overwrite: bool, choice: Any = None
+        self, samples: Samples | None, path: AnyPath, overwrite: bool, choice: Any = None
     ) -> None:
         """Like `write_labels` for the fitted rows, whose labels are already known."""
-        self._write(path, samples, lambda: self._labelling, choice, overwrite)
+        self._write(path, samples, lambda: self._labelling, choice, overwrite, self._checkpoint)
 
     def _write(
         self,
         path: AnyPath,
-        samples: Samples,
+        samples: Samples | None,
         labelling: Callable[[], Any],
         choice: Any,
         overwrite: bool,
+        job: Checkpoint | None,
     ) -> None:
-        if table_format(path):
+        if job is not None and job.has_delivered(path):
+            return
+        if samples is not None and table_format(path):
             from daskcluster.io.label_tables import write_label_table
 
-            write_label_table(
-                path, samples.rows, *self._label_columns(samples, labelling), overwrite
-            )
+            check_output(path, overwrite, is_file=True)
+            results, names = self._label_columns(samples, labelling)
+            if job is not None and is_lazy(results):  # a table itself cannot be carried on with
+                results = job.kept_array("table-rows", results)
+            write_label_table(path, samples.rows, results, names, overwrite, job)
         else:
             from daskcluster.io.run_store import write_run
 
-            write_run(path, self, labelling(), choice, overwrite=overwrite)
+            write_run(path, self, labelling(), choice, overwrite=overwrite, job=job)
 
     def save(self, path: AnyPath, *, overwrite: bool = False) -> None:
         """Write the model, without its training data or labels, as a store for `load`."""
@@ -132,6 +155,16 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
         check_is_fitted(self)
         write_run(path, self, overwrite=overwrite)
+
+    def _settings(self) -> dict[str, Any]:
+        """Return the parameters that decide the result."""
+        return {name: value for name, value in self.get_params().items() if name != "checkpoint"}
+
+    def _checkpointed(
+        self, samples: Samples, **changes: Any
+    ) -> AbstractContextManager[Checkpoint | None]:
+        facts = {"method": type(self).__name__, "shape": samples.shape} | self._settings() | changes
+        return checkpointed(self.checkpoint, "fit", facts, samples.origin and samples.origin[0])
 
     def _facts(self) -> dict[str, str]:
         """Return what a summary of the fit shows."""
@@ -163,6 +196,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self._set_features(survey.samples.features, survey.samples.reading)
         self._labelling, self.n_omitted_ = None, survey.n_omitted
         self.seed_, self.fingerprint_ = survey.seed, survey.fingerprint
+        self._checkpoint = survey.checkpoint
         if survey.scaling is not None:
             self.mean_, self.scale_ = survey.scaling
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskcluster.blocks.draws import Purpose, stream
 from daskcluster.blocks.kernels import GIVEN, Kernel
-from daskcluster.engine.scheduler import run_each
+from daskcluster.engine.tasks import run_one
 from daskcluster.errors import InputError, check_amount
 from daskcluster.estimator import RowFunction
 from daskcluster.io.axes import Axes
@@ -36,7 +36,7 @@ class KernelClusterer(LandmarkClusterer):
         Perturb the kernel among the landmarks by this much symmetric Gaussian noise.
     n_landmarks : int or None
         The rows to solve on. By default all of up to 3,000, and otherwise 2,000 or 50 a cluster.
-    nan, standardize, random_state : as for `KMeans`
+    nan, standardize, random_state, checkpoint : as for `KMeans`
     """
 
     _stored_arrays: ClassVar = LandmarkClusterer._stored_arrays | {
@@ -132,7 +132,7 @@ class KernelClusterer(LandmarkClusterer):
             rows, numbers, kernels, noise=self.noise, noise_key=stream(self.seed_, Purpose.NOISE)
         )
         if len(kernels) > 1 or (kernels[0].sigma is None and not kernels[0].is_given):
-            (block,) = run_each("fit-kernel", KernelBlock.completed, block, [(self._local_width,)])
+            block = run_one("fit-kernel", KernelBlock.completed, block, self._local_width)
         labels, coefficients, intercepts = self._solve_block(block)
 
         order = by_first_row(labels, self.n_clusters)

@@ -7,8 +7,9 @@ import numpy as np
 
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.moves import improve_by_moves
-from daskcluster.engine.scheduler import run_restarts_of
+from daskcluster.engine.tasks import run_restarts_of
 from daskcluster.errors import check_count
+from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
 from daskcluster.solvers.criteria import first_least
@@ -59,7 +60,7 @@ class KernelKMeans(KernelClusterer):
     n_clusters : int
     n_init : int
         Restarts, spread over the workers. The one of least inertia is kept.
-    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state
+    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state, checkpoint
         See `KernelClusterer`.
 
     Attributes
@@ -89,6 +90,7 @@ class KernelKMeans(KernelClusterer):
         nan: str = "raise",
         standardize: bool = False,
         random_state: Any = None,
+        checkpoint: AnyPath | None = None,
     ) -> None:
         self._keep_settings(locals())
 

@@ -14,10 +14,11 @@ from daskcluster.engine.dataset import run_on_chunk_pairs
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError, check_amount, check_count
+from daskcluster.io.checkpoint import Checkpoint, checkpointed, delivery
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples, read_like
 from daskcluster.io.staging import check_apart, check_output, check_room
-from daskcluster.io.zarr_writing import create_array, new_store
+from daskcluster.io.zarr_writing import create_array, intact_chunks, new_store
 from daskcluster.survey import survey
 
 
@@ -53,6 +54,7 @@ def _prepare(
     standardize: bool,
     random_state: Any,
     chunks: int,
+    checkpoint: Checkpoint | None = None,
     **settings: Any,
 ) -> tuple[Any, _Tiler]:
     spec, samples = Kernel.checked(kernel, **settings), open_samples(X)
@@ -64,7 +66,14 @@ def _prepare(
     if dtype not in (np.float32, np.float64):
         raise InputError(f"dtype is {dtype}; choose float32 or float64.")
     surveyed = survey(
-        samples, 1, "raise", standardize, random_state, omission="drop those rows", hold=False
+        samples,
+        1,
+        "raise",
+        standardize,
+        random_state,
+        omission="drop those rows",
+        hold=False,
+        checkpoint=checkpoint,
     )
     noise_key = stream(surveyed.seed, Purpose.NOISE)
     return samples, _Tiler(
@@ -104,7 +113,7 @@ def kernel_matrix(
     """
     if Y is not None and noise:
         raise InputError("noise perturbs a square matrix symmetrically, so it cannot go with Y.")
-    settings = {"sigma": sigma, "degree": degree, "coef0": coef0}
+    settings: dict[str, Any] = {"sigma": sigma, "degree": degree, "coef0": coef0}
     columns, tiler = _prepare(
         X if Y is None else Y, kernel, noise, dtype, standardize, random_state, chunks, **settings
     )
@@ -151,6 +160,15 @@ def _transposed(tile: np.ndarray) -> np.ndarray:
     return result
 
 
+def _write_tiles(group: Any, data: Any, tiler: _Tiler, side: int, used: dict[str, Any]) -> None:
+    dims, shape = ("sample", "other"), (len(data), len(data))
+    stored = create_array(group, "kernel", dims, shape, tiler.dtype, used, (side, side))
+    arrays, written = _in_tiles(data, side), intact_chunks(stored)
+    pairs = combinations_with_replacement(range(arrays[0].numblocks[0]), 2)
+    lacking = [pair for pair in pairs if not {pair, pair[::-1]} <= written]
+    run_on_chunk_pairs("write-kernel-tile", _write_tile, (stored, tiler), arrays, lacking)
+
+
 @shown_in_notebooks
 def write_kernel(
     X: Any,
@@ -166,31 +184,27 @@ def write_kernel(
     chunks: int = 2048,
     random_state: Any = 0,
     overwrite: bool = False,
+    checkpoint: AnyPath | None = None,
 ) -> dict[str, Any]:
     """Write `kernel_matrix(X)` as a Zarr store, computing each pair of mirrored tiles once.
 
     Returns the kernel's settings, with the width that was used; the store keeps them too.
+    With a `checkpoint` folder, the same call carries on after the tiles already written.
     """
     check_apart(path, X)
     samples = open_samples(X)
     n_rows = samples.shape[0]
-    check_room(
-        check_output(path, overwrite),
-        n_rows**2 * np.dtype(dtype).itemsize,
-        f"The kernel of {n_rows:,} rows",
-    )
-    settings = {"sigma": sigma, "degree": degree, "coef0": coef0}
-    _, tiler = _prepare(
-        samples, kernel, noise, dtype, standardize, random_state, chunks, **settings
-    )
-    used = tiler.kernel._asdict() | {"noise": noise, "standardize": bool(standardize)}
-    used["kernel"] = getattr(kernel, "__name__", used["kernel"])
-    with new_store(path, overwrite) as group:
-        side = min(chunks, n_rows)
-        stored = create_array(
-            group, "kernel", ("sample", "other"), (n_rows, n_rows), tiler.dtype, used, (side, side)
-        )
-        arrays = _in_tiles(samples.data, side)
-        pairs = combinations_with_replacement(range(arrays[0].numblocks[0]), 2)
-        run_on_chunk_pairs("write-kernel-tile", _write_tile, (stored, tiler), arrays, pairs)
+    settings: dict[str, Any] = {"sigma": sigma, "degree": degree, "coef0": coef0}
+    settings |= {"kernel": kernel, "noise": noise, "dtype": np.dtype(dtype).name, "chunks": chunks}
+    settings |= {"standardize": standardize, "random_state": random_state}
+    with checkpointed(checkpoint, "kernel", settings | {"shape": samples.shape}, X, path) as job:
+        if checkpoint is None or not delivery(checkpoint, path):
+            n_bytes = n_rows**2 * np.dtype(dtype).itemsize
+            check_room(check_output(path, overwrite), n_bytes, f"The kernel of {n_rows:,} rows")
+        _, tiler = _prepare(samples, checkpoint=job, **settings)
+        used = tiler.kernel._asdict() | {"noise": noise, "standardize": bool(standardize)}
+        used["kernel"] = getattr(kernel, "__name__", used["kernel"])
+        if job is None or not job.has_delivered(path):
+            with new_store(path, overwrite, job) as group:
+                _write_tiles(group, samples.data, tiler, min(chunks, n_rows), used)
     return used

@@ -21,9 +21,11 @@ from daskcluster.engine.dataset import Dataset, reduce_arrays
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.errors import InputError, check_amount, check_choice, check_count
 from daskcluster.estimator import Clusterer, RowFunction
+from daskcluster.io.checkpoint import Checkpoint
+from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
 from daskcluster.io.samples import Samples
-from daskcluster.restarts import INITS, Recipe, Restart, best_restart, run_restarts, sample_sizes
+from daskcluster.restarts import INITS, Recipe, Restart, best_restart, run_restarts
 from daskcluster.survey import Survey, refuse_flaws, survey
 
 
@@ -98,6 +100,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         and distances are in the scaled ones.
     random_state : int, NumPy generator or None
         A number gives the same labels for any chunking, scheduler and number of workers.
+    checkpoint : path, URL or None
+        A folder for finished work. The same fit, if it was stopped, carries on from there.
 
     Attributes
     ----------
@@ -135,6 +139,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         nan: str = "raise",
         standardize: bool = False,
         random_state: Any = None,
+        checkpoint: AnyPath | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -146,15 +151,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.nan = nan
         self.standardize = standardize
         self.random_state = random_state
+        self.checkpoint = checkpoint
 
     @shown_in_notebooks
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Cluster `X`, which is anything that `open_samples` takes."""
         samples = open_samples(X, weights=sample_weight)
         ks, recipe = [self.n_clusters], self._recipe(samples.shape[1])
-        surveyed = self._survey(samples, self.random_state)
-        sizes = sample_sizes(surveyed, ks, recipe)
-        restarts = run_restarts(surveyed, surveyed.sample(sizes) if sizes else None, ks, recipe)
+        with self._checkpointed(samples) as checkpoint:
+            surveyed = self._survey(samples, checkpoint)
+            restarts = run_restarts(surveyed, ks, recipe)
         kept = best_restart(restarts[self.n_clusters])
         self._adopt(surveyed, kept, restarts[self.n_clusters])
         self._label_fitted_rows(surveyed, kept)
@@ -208,9 +214,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         refuse_flaws(summary)
         return -rule.metric.objective(inertia)
 
-    def _survey(self, samples: Samples, random_state: Any) -> Survey:
-        metric = Metric.named(self.metric, self.p)
-        return survey(samples, self.n_clusters, self.nan, self.standardize, random_state, metric)
+    def _survey(self, samples: Samples, checkpoint: Checkpoint | None) -> Survey:
+        preparing = self.nan, self.standardize, self.random_state, Metric.named(self.metric, self.p)
+        return survey(samples, self.n_clusters, *preparing, checkpoint=checkpoint)
 
     def _recipe(self, n_features: int) -> Recipe:
         """Check the settings."""

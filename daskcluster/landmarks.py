@@ -10,6 +10,7 @@ from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, stream
 from daskcluster.blocks.metric import Metric
 from daskcluster.engine.dataset import reduce_arrays
 from daskcluster.engine.gather import check_fits, task_memory
+from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger, shown_in_notebooks
 from daskcluster.engine.scheduler import kept_in_memory
 from daskcluster.errors import InputError, check_count
@@ -29,9 +30,9 @@ def draw_landmarks(
 ) -> Shortlist:
     """Gather rows uniformly at random, in the input's order; of those, only some `columns`."""
     key = stream(surveyed.seed, Purpose.LANDMARKS)
-    drawn = surveyed.dataset.reduce(
-        "gather-landmarks", _draw_landmarks, n_landmarks, key, columns, combine=Shortlist.merge
-    )
+    arguments = "gather-landmarks", _draw_landmarks, n_landmarks, key, columns
+    gather = partial(surveyed.dataset.reduce, *arguments, combine=Shortlist.merge)
+    drawn = gather() if surveyed.samples.in_memory else once("landmarks", gather)
     order = np.argsort(drawn.numbers)
     return Shortlist(n_landmarks, *(field[order] for field in drawn[1:]))
 
@@ -86,6 +87,19 @@ class LandmarkClusterer(Clusterer):
     @shown_in_notebooks
     def fit(self, X: Any, y: None = None) -> Self:  # type: ignore[override]
         """Cluster `X`, which is anything that `open_samples` takes."""
+        samples, n_landmarks = self._checked_input(X)
+        preparing = self.nan, self.standardize, self.random_state, self._metric, self._omission()
+        with self._checkpointed(samples) as checkpoint:
+            # Only two passes follow, so the rows are not worth holding.
+            surveyed = survey(samples, self.n_clusters, *preparing, False, checkpoint)
+            self._note_input(surveyed)
+            logger.info("solving on %s rows", f"{min(n_landmarks, surveyed.summary.n_rows):,}")
+            self._solve(surveyed, min(n_landmarks, surveyed.summary.n_rows))
+            self._label_fitted_rows(samples, whole=n_landmarks >= surveyed.summary.n_rows)
+        return self
+
+    def _checked_input(self, X: Any) -> tuple[Samples, int]:
+        """Return the rows and how many to gather, or refuse them."""
         check_count("n_clusters", self.n_clusters)
         samples = self._open_fitted(X)
         if samples.weights is not None:
@@ -93,14 +107,7 @@ class LandmarkClusterer(Clusterer):
                 f"{type(self).__name__} cannot use weights. Leave them out, or use KMeans."
             )
         self._check_settings(samples)
-        n_landmarks = self._count_landmarks(*samples.shape)
-        preparing = self.nan, self.standardize, self.random_state, self._metric, self._omission()
-        surveyed = survey(samples, self.n_clusters, *preparing, hold=False)  # two passes follow
-        self._note_input(surveyed)
-        logger.info("solving on %s rows", f"{min(n_landmarks, surveyed.summary.n_rows):,}")
-        self._solve(surveyed, min(n_landmarks, surveyed.summary.n_rows))
-        self._label_fitted_rows(samples, whole=n_landmarks >= surveyed.summary.n_rows)
-        return self
+        return samples, self._count_landmarks(*samples.shape)
 
     def _open_fitted(self, X: Any) -> Samples:
         return open_samples(X)
@@ -132,7 +139,10 @@ class LandmarkClusterer(Clusterer):
                 labels = da.from_array(labels)
         else:
             logger.info("labelling every row")
-            labels = kept_in_memory("label-rows", self._label(samples)[0])
+            labels = self._label(samples)[0]
+            if self._checkpoint is not None and not samples.in_memory:
+                labels = self._checkpoint.kept_array("label-rows", labels)
+            labels = kept_in_memory("label-rows", labels)
         self._labelling = labels, samples.rows
         self.cluster_sizes_ = reduce_arrays(
             "count-labels", partial(_count_labels, self.n_clusters), [labels], np.add

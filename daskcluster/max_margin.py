@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.blocks.draws import Purpose, generator
-from daskcluster.engine.scheduler import run_each, run_restarts_of
+from daskcluster.engine.tasks import run_one, run_restarts_of
 from daskcluster.errors import InputError, check_amount, check_choice, check_count
+from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
 from daskcluster.kernel_kmeans import solve_restarts
@@ -59,7 +60,7 @@ class MaxMarginClustering(KernelClusterer):
         Starts of the search, spread over the workers; by default 100, or 30 for more than two.
     max_iter, tol : int, float
         The most rounds of the label loop, and the relative duality gap that ends each.
-    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state
+    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state, checkpoint
         See `KernelClusterer`.
 
     Attributes
@@ -107,6 +108,7 @@ class MaxMarginClustering(KernelClusterer):
         nan: str = "raise",
         standardize: bool = False,
         random_state: Any = None,
+        checkpoint: AnyPath | None = None,
     ) -> None:
         self._keep_settings(locals())
 
@@ -161,7 +163,7 @@ class MaxMarginClustering(KernelClusterer):
             self.c_ = self.C_ = self.rho_ = self.duality_gap_ = 0.0
             self.n_iter_, self.converged_ = 1, True
             return np.zeros(n_rows, int), np.zeros((n_rows, 1)), np.zeros(1)
-        (spectrum,) = run_each("decompose-kernel", _decompose, block, [(k,)])
+        spectrum = run_one("decompose-kernel", _decompose, block, k)
         if len(spectrum.values) == 0:
             raise InputError(
                 "The kernel tells no rows apart, so they form one cluster. Check that the rows "
@@ -181,7 +183,7 @@ class MaxMarginClustering(KernelClusterer):
         loop = solver.Loop(
             self.method, self.solver, self.C_, self.rho_, balance, self.max_iter, self.tol
         )
-        (outcome,) = run_each("maximise-margin", _alternate, block, [(start.labels, k, loop)])
+        outcome = run_one("maximise-margin", _alternate, block, start.labels, k, loop)
         self._note_outcome(outcome)
         return outcome.labels, *spectrum.rule(outcome.labels, k, start.c)
 

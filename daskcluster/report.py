@@ -12,7 +12,7 @@ from daskcluster import plots
 from daskcluster.display import facts_table, frame_table
 from daskcluster.io.paths import AnyPath, public
 from daskcluster.io.run_store import read_provenance
-from daskcluster.io.staging import check_apart, staged
+from daskcluster.io.staging import check_apart, new_file
 from daskcluster.loading import load, load_choice
 
 _MOST_ROWS, _MOST_COLUMNS = 100, 30
@@ -81,7 +81,7 @@ def _clusters_section(model: Any, X: Any) -> list[str]:
 def write_report(run: AnyPath, path: AnyPath, X: Any = None, *, overwrite: bool = False) -> None:
     """Write a page about a run store or a saved model. With `X`, it also shows some rows."""
     check_apart(path, run, X)
-    with staged(path, overwrite, is_file=True) as staging:
+    with new_file(path, overwrite) as file:
         model, choice, title = load(run), load_choice(run), escape(public(run))
         parts = [
             f"<h1>{title}</h1>",
@@ -103,4 +103,4 @@ def write_report(run: AnyPath, path: AnyPath, X: Any = None, *, overwrite: bool 
             f"<title>{title}</title><style>{_STYLE}</style>"
         )
         page = f'<!doctype html><html lang="en"><head>{head}</head>{"".join(parts)}</html>'
-        staging.write_text(page, encoding="utf-8")
+        file.write(page.encode())

@@ -10,8 +10,9 @@ from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.metric import unit_rows
 from daskcluster.blocks.packing import Frame
 from daskcluster.engine.progress import logger
-from daskcluster.engine.scheduler import run_each
+from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError
+from daskcluster.run_journal import RunJournal
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.lloyd import Partition, Run, Stop, descend, measure, step
 from daskcluster.solvers.sampling import Sample
@@ -70,6 +71,7 @@ def _starts(
 ) -> list[tuple[np.ndarray, float]]:
     """Return each run's starting centres, with their estimated SSE if they come from a search."""
     frame, seed = survey.frame, survey.seed
+    units = ["{}-{}".format(*key) for key in keys]
     if not isinstance(recipe.init, str):
         centers = recipe.init if survey.scaling is None else survey.scaling.apply(recipe.init)
         if frame.metric.cosine and not centers.any(axis=1).all():
@@ -79,41 +81,55 @@ def _starts(
         firsts = survey.pilot[[restart % len(survey.pilot) for _, restart in keys]]
         pools = oversample(survey.dataset, frame, firsts, seed, keys)
         tasks: list[Any] = [(pool, seed, key) for pool, key in zip(pools, keys, strict=True)]
-        return run_each("seed-centers", _reduce_candidates, frame, tasks)
+        return run_each(
+            "seed-centers", _reduce_candidates, frame, dict(zip(units, tasks, strict=True))
+        )
     tasks = [(frame, stages_for(survey, key[0]), recipe, seed, key) for key in keys]
     name = "search-sample" if recipe.init == "auto" else "seed-centers"
-    return run_each(name, _start_on_sample, sample, tasks)
+    return run_each(name, _start_on_sample, sample, dict(zip(units, tasks, strict=True)))
+
+
+def _new_runs(
+    survey: Survey, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
+) -> list[Run]:
+    sizes = sample_sizes(survey, [k for k, _ in keys], recipe)
+    starts = _starts(survey, sample or (survey.sample(sizes) if sizes else None), keys, recipe)
+    staged = isinstance(recipe.init, str) and recipe.init == "auto"
+    shift = 0.0 if staged else recipe.tol * float(survey.summary.variance.mean())
+    gain_share = survey.frame.metric.step_tolerance(recipe.tol)
+    logger.info("started %s", _count_runs(len(keys)))
+    return [
+        Run(centers, Stop(recipe.max_iter, shift, gain=gain_share * inertia), key)
+        for key, (centers, inertia) in zip(keys, starts, strict=True)
+    ]
 
 
 def run_restarts(
     survey: Survey,
-    sample: Sample | None,
     ks: Sequence[int],
     recipe: Recipe,
+    sample: Sample | None = None,
     keep_rounds: bool = False,
 ) -> dict[int, list[Restart]]:
-    """Return every restart for each k. `sample` must hold what `sample_sizes` asks for."""
-    named = isinstance(recipe.init, str)
-    keys = [(k, restart) for k in ks for restart in range(recipe.n_init if named else 1)]
-    staged = named and recipe.init == "auto"
-    shift = 0.0 if staged else recipe.tol * float(survey.summary.variance.mean())
-    gain_share = survey.frame.metric.step_tolerance(recipe.tol)
-    runs = [
-        Run(centers, Stop(recipe.max_iter, shift, gain=gain_share * inertia), key)
-        for key, (centers, inertia) in zip(keys, _starts(survey, sample, keys, recipe), strict=True)
-    ]
-    logger.info("started %s", _count_runs(len(runs)))
-    while live := [run for run in runs if not run.finished]:
-        step(survey.dataset, survey.frame, live, keep_rounds)
-        n_moving = sum(not run.converged for run in runs)
-        logger.info(
-            "iteration %d: %d of %s moving", live[0].n_iter, n_moving, _count_runs(len(runs))
-        )
-
-    restarts: dict[int, list[Restart]] = {k: [] for k in ks}
-    for run, partition in zip(runs, measure(survey.dataset, survey.frame, runs), strict=True):
-        restarts[len(run.centers)].append(Restart(run, partition))
-    return restarts
+    """Return every restart for each k. A given `sample` must hold what `sample_sizes` asks for."""
+    keys = [(k, restart) for k in ks for restart in range(recipe.n_init)]
+    with RunJournal() as journal:
+        states: dict[Any, Any] = {key: journal.recall(key) for key in keys if key in journal}
+        if new := [key for key in keys if key not in states]:
+            started = _new_runs(survey, sample, new, recipe)
+            states |= {key: (run, None) for key, run in zip(new, started, strict=True)}
+            journal.note(started)
+        runs = [run for run, partition in states.values() if partition is None]
+        while live := [run for run in runs if not run.finished]:
+            step(survey.dataset, survey.frame, live, keep_rounds)
+            journal.note(live)
+            n_iter, n_moving = max(r.n_iter for r in live), sum(not r.converged for r in runs)
+            logger.info("iteration %d: %d of %s moving", n_iter, n_moving, _count_runs(len(runs)))
+        if runs:
+            partitions = measure(survey.dataset, survey.frame, runs)
+            journal.note(runs, partitions)
+            states.update((run.key, (run, p)) for run, p in zip(runs, partitions, strict=True))
+    return {k: [Restart(*states[k, restart]) for restart in range(recipe.n_init)] for k in ks}
 
 
 def _count_runs(n_runs: int) -> str:

@@ -14,6 +14,7 @@ from daskcluster.blocks.pairs import Labelled, mean_silhouettes, neighbourhood
 from daskcluster.choice import CRITERIA, Choice
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.errors import InputError, check_amount, check_choice, check_count
+from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
 from daskcluster.kmeans import KMeans
 from daskcluster.restarts import Restart, best_restart, run_restarts, sample_sizes
@@ -51,6 +52,7 @@ def select_k(
     standardize: bool = False,
     sample_weight: Any = None,
     random_state: Any = None,
+    checkpoint: AnyPath | None = None,
     **reading: Any,
 ) -> Choice:
     """Fit k-means for each k, sharing every pass over the data, and choose among them.
@@ -73,6 +75,8 @@ def select_k(
         For each k keep the restart of least inertia, or the round of any restart with the
         highest G. The latter needs every round on all rows, so "auto" starts as "k-means++".
 
+    checkpoint : path, URL or None
+        As for `KMeans`. A sweep over other values of k reuses the ones that are done.
     The other parameters are those of `KMeans`.
     """
     ks = _check_settings(k, criterion, view, view_distance, balance, keep, init)
@@ -89,13 +93,18 @@ def select_k(
         tol=tol,
         nan=nan,
         standardize=standardize,
+        random_state=random_state,
+        checkpoint=checkpoint,
     )
     recipe = template._recipe(samples.shape[1])
-    surveyed = template._survey(samples, random_state)
+    settings = {"criterion": criterion, "view": view, "balance": balance, "keep": keep}
     n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]
-    sample = surveyed.sample(sample_sizes(surveyed, ks, recipe) + n_judged)
-    restarts = run_restarts(surveyed, sample, ks, recipe, keep_rounds=keep == "best-round")
-
+    with template._checkpointed(samples, method="select_k", n_clusters=None, keep=keep) as job:
+        if job is not None:
+            job.scope = settings | {"k": ks, "view_distance": view_distance}
+        surveyed = template._survey(samples, job)
+        sample = surveyed.sample(sample_sizes(surveyed, ks, recipe) + n_judged)
+        restarts = run_restarts(surveyed, ks, recipe, sample, keep_rounds=keep == "best-round")
     kept = [best_restart(restarts[k]) for k in ks]
     shapes = [Shape.of(restart.partition) for restart in kept]
     if view_distance is None:
@@ -116,7 +125,7 @@ def select_k(
     if ratio <= by_chance and ks[0] == 1:
         best = 0
 
-    template.set_params(random_state=surveyed.seed)
+    template.set_params(random_state=surveyed.seed, checkpoint=None)
     models = {
         k: clone(template).set_params(n_clusters=k)._adopt(surveyed, restart, restarts[k])
         for k, restart in zip(ks, kept, strict=True)
@@ -131,7 +140,7 @@ def select_k(
         view_distance=float(view_distance),
         cloud_ratio=float(ratio),
         has_structure=bool(ratio > by_chance),
-        settings={"criterion": criterion, "view": view, "balance": balance, "keep": keep},
+        settings=settings,
     )
 
 

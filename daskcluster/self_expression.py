@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from daskcluster.engine.scheduler import active_scheduler, run_each
+from daskcluster.engine.scheduler import active_scheduler
+from daskcluster.engine.tasks import run_each, run_one
 from daskcluster.solvers import dense_codes
 from daskcluster.solvers.coupled import Fit, SelfExpression, alternate
 from daskcluster.solvers.second_stage import Relation, relate_rows
@@ -57,7 +58,7 @@ def _by_rows(name: str, function: Callable[..., Any], shared: Any, *args: Any) -
     n_rows, n_threads = shared.shape[0], active_scheduler().n_threads
     step = -(-min(_TASK_ROWS, -(-n_rows // n_threads)) // LARGEST_CHUNK) * LARGEST_CHUNK
     spans = pairwise([*range(0, n_rows, step), n_rows])
-    return run_each(name, function, shared, [(*span, *args) for span in spans])
+    return run_each(name, function, shared, {f"{a}-{b}": (a, b, *args) for a, b in spans})
 
 
 def _solve_dense(rows: np.ndarray, model: Model, n_clusters: int, start: Codes | None) -> Fit:
@@ -90,7 +91,7 @@ def express(rows: np.ndarray, model: Model, n_clusters: int) -> Fit:
         or model.is_dense
         or (model.method in SECOND_STAGE and len(rows) <= DENSE_ROWS)
     ):
-        (fit,) = run_each("solve-subspaces", _solve_dense, rows, [(model, n_clusters, start)])
+        fit = run_one("solve-subspaces", _solve_dense, rows, model, n_clusters, start)
         return fit._replace(converged=fit.converged and (start is None or not start.n_unfinished))
     relations = start.matrix
     if model.method in SECOND_STAGE:

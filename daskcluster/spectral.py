@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskcluster.blocks.draws import Purpose, generator
-from daskcluster.engine.scheduler import run_each, run_restarts_of
+from daskcluster.engine.tasks import run_one, run_restarts_of
 from daskcluster.errors import InputError, check_count
+from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
 from daskcluster.solvers.kernel_block import KernelBlock
@@ -36,7 +37,7 @@ class SpectralClustering(KernelClusterer):
         How many eigenvectors to use; by default `n_clusters`.
     n_init : int
         Restarts of k-means on them.
-    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state
+    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state, checkpoint
         See `KernelClusterer`. The default width comes from distances between near neighbours.
 
     Attributes
@@ -66,6 +67,7 @@ class SpectralClustering(KernelClusterer):
         nan: str = "raise",
         standardize: bool = False,
         random_state: Any = None,
+        checkpoint: AnyPath | None = None,
     ) -> None:
         self._keep_settings(locals())
 
@@ -76,7 +78,7 @@ class SpectralClustering(KernelClusterer):
 
     def _solve_block(self, block: KernelBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         n_vectors = self.n_components or self.n_clusters
-        (embedding,) = run_each("embed-graph", _embed_block, block, [(n_vectors + 1, self.seed_)])
+        embedding = run_one("embed-graph", _embed_block, block, n_vectors + 1, self.seed_)
         self.eigenvalues_ = embedding.values
         values, vectors = embedding.values[:n_vectors], embedding.vectors[:, :n_vectors]
         cuts = run_restarts_of(

@@ -10,9 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.metric import Metric
-from daskcluster.engine.scheduler import run_each, run_restarts_of
-from daskcluster.errors import InputError, check_amount, check_choice, check_count
+from daskcluster.engine.tasks import run_one, run_restarts_of
+from daskcluster.errors import InputError, check_amount, check_choice, check_count, refuse_any
 from daskcluster.estimator import RowFunction
+from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.landmarks import LandmarkClusterer, draw_landmarks
 from daskcluster.self_expression import DENSE_ROWS, METHODS, SECOND_STAGE, Model, express
@@ -81,7 +82,7 @@ class SubspaceClustering(LandmarkClusterer):
         Eigenvectors to cut it by; by default `n_clusters`. One more can help on large sets.
     n_landmarks : int or None
         The rows to solve on; by default all, or as many as the method solves in about a minute.
-    nan, standardize, random_state : as for `KMeans`
+    nan, standardize, random_state, checkpoint : as for `KMeans`
 
     Attributes
     ----------
@@ -124,6 +125,7 @@ class SubspaceClustering(LandmarkClusterer):
         nan: str = "raise",
         standardize: bool = False,
         random_state: Any = None,
+        checkpoint: AnyPath | None = None,
     ) -> None:
         self._keep_settings(locals())
 
@@ -165,9 +167,7 @@ class SubspaceClustering(LandmarkClusterer):
             "n_rounds goes only with dessc and srr, which have two stages.": self.n_rounds
             and self.method not in SECOND_STAGE,
         }
-        for message, applies in refusals.items():
-            if applies:
-                raise InputError(message)
+        refuse_any(refusals)
 
     def _default_landmarks(self, n_rows: int, n_features: int) -> int:
         if self._model().is_dense:
@@ -188,9 +188,7 @@ class SubspaceClustering(LandmarkClusterer):
         model, k = self._model(), self.n_clusters
         _, _, self.landmark_rows_, rows = draw_landmarks(surveyed, n_landmarks)
         whiten = self.whiten if self.whiten != "auto" else "cap" if self.method == "dessc" else 0
-        ((firsts, lines, prepared),) = run_each(
-            "prepare-rows", _prepare, rows, [(whiten, model.robust)]
-        )
+        firsts, lines, prepared = run_one("prepare-rows", _prepare, rows, whiten, model.robust)
         if len(firsts) < k:
             raise InputError(
                 f"The rows point along only {len(firsts)} line(s) through the origin (n_features="
@@ -224,13 +222,13 @@ class SubspaceClustering(LandmarkClusterer):
             linked, labels[:] = np.arange(len(rows)), np.arange(len(rows)) % k
         else:
             settings = self.n_components or k, generator(self.seed_, Purpose.RESTART)
-            (embedding,) = run_each("embed-graph", embed, graph[linked][:, linked], [settings])
+            embedding = run_one("embed-graph", embed, graph[linked][:, linked], *settings)
             cuts = run_restarts_of(
                 "cut-graph", cut_restarts, embedding.vectors, (k, self.seed_), _N_CUTS
             )
             found = best_cut(cuts).labels
             labels[linked] = np.argsort(by_first_row(found, k))[found]
-        (bases,) = run_each("fit-bases", fit_bases, rows[linked], [(labels[linked], k)])
+        bases = run_one("fit-bases", fit_bases, rows[linked], labels[linked], k)
         self.bases_, self.ranks_ = bases
         labels[labels < 0] = bases.label(rows[labels < 0])
         return labels

@@ -1,6 +1,8 @@
 """The first pass of every fit: check all rows, and learn what later passes need."""
 
+import operator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +15,11 @@ from daskcluster.blocks.packing import Frame
 from daskcluster.blocks.scaling import Scaling, normalise_block, scale_block
 from daskcluster.blocks.summary import LARGEST_VALUE, Flaws, Summary, summarize
 from daskcluster.engine.dataset import Dataset
+from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError, check_choice, tell
+from daskcluster.io.checkpoint import Checkpoint, digest
+from daskcluster.io.readers import listing
 from daskcluster.io.samples import Samples
 from daskcluster.solvers.sampling import Sample, draw_sample
 
@@ -34,6 +39,7 @@ class Survey:
     scaling: Scaling | None
     fingerprint: str
     seed: int
+    checkpoint: Checkpoint | None
 
     @property
     def n_omitted(self) -> int:
@@ -42,7 +48,8 @@ class Survey:
     def sample(self, sizes: list[int]) -> Sample:
         """Draw, in one pass, weighted samples of these sizes."""
         totals = self.summary.n_rows, self.summary.weight
-        return draw_sample(self.dataset, self.frame, self.pilot, *totals, sizes, self.seed)
+        draw = partial(draw_sample, self.dataset, self.frame, self.pilot, *totals, sizes, self.seed)
+        return draw() if self.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
 
 
 class _Findings(NamedTuple):
@@ -89,7 +96,7 @@ def refuse_flaws(summary: Summary, whole: bool = True, omission: str = OMISSION)
         )
 
 
-def _check_enough_rows(n_rows: int, n_omitted: int, n_clusters: int) -> None:
+def check_enough_rows(n_rows: int, n_omitted: int, n_clusters: int) -> None:
     if n_rows < n_clusters:
         after = f" once {n_omitted:,} rows are left out" if n_omitted else ""
         raise InputError(
@@ -121,11 +128,13 @@ def survey(
     metric: Metric = Metric(),
     omission: str = OMISSION,
     hold: bool = True,
+    checkpoint: Checkpoint | None = None,
 ) -> Survey:
     """Read every row once, and refuse data that cannot give `n_clusters` clusters."""
     check_choice("nan", nan, ("raise", "omit"))
     seed, (n_rows, n_features) = resolve_seed(random_state), samples.shape
-    _check_enough_rows(n_rows, 0, n_clusters)
+    seed = seed if checkpoint is None else checkpoint.random_state(seed)
+    check_enough_rows(n_rows, 0, n_clusters)
     dataset = Dataset(samples.data, samples.weights, omit_missing=nan == "omit", passes=hold)
     if samples.by_columns is not None:
         tell(
@@ -137,14 +146,15 @@ def survey(
         key = stream(seed, Purpose.PILOT)
         findings = dataset.reduce("check-rows", _inspect, key, combine=_Findings.merge)
         refuse_flaws(findings.summary, omission=omission)
-        _check_enough_rows(findings.summary.n_rows, n_rows - findings.summary.n_rows, n_clusters)
+        check_enough_rows(findings.summary.n_rows, n_rows - findings.summary.n_rows, n_clusters)
         if findings.summary.weight == 0:
             raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
         return findings
 
-    scaling = None
+    scaling = first_checksum = None
     if standardize:
         scaling, findings = _standardised(inspect())
+        first_checksum = findings.checksum  # that of scaled rows would hang on rounding
         dataset.transform("standardize", scale_block, scaling)
     if metric.cosine:
         dataset.transform("normalise", normalise_block)
@@ -163,8 +173,20 @@ def survey(
         f", {n_omitted:,} left out" if n_omitted else "",
         "held in memory" if dataset.held else "each pass reads them again",
     )
-    frame, digest = Frame.around(pilot.rows, metric), f"{n_rows}x{n_features}-{checksum:016x}"
-    return Survey(samples, dataset, summary, pilot.rows, frame, scaling, digest, seed)
+    frame, data = Frame.around(pilot.rows, metric), f"{n_rows}x{n_features}-{checksum:016x}"
+    if checkpoint is not None:
+        checkpoint.begin(
+            data=data if first_checksum is None else f"{first_checksum:016x}", seed=seed
+        )
+    return Survey(samples, dataset, summary, pilot.rows, frame, scaling, data, seed, checkpoint)
+
+
+def quick_fingerprint(samples: Samples) -> str:
+    """Tell this input from others: by its files' sizes and dates if it has any, or by a pass."""
+    if (files := listing(samples)) is not None:
+        return f"files {digest(files)}"
+    rows = Dataset(samples.data, passes=False)
+    return f"{rows.reduce('check-rows', fingerprint, combine=operator.xor):016x}"
 
 
 def _standardised(findings: _Findings) -> tuple[Scaling, _Findings]:

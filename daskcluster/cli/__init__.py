@@ -6,7 +6,9 @@ import click
 
 from daskcluster._version import __version__
 from daskcluster.cli import clustering, convert, demo, judging, kernels, quantize, subspace
+from daskcluster.cli.stopping import leave
 from daskcluster.errors import InputError
+from daskcluster.io.paths import public
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -47,8 +49,11 @@ def main() -> None:
         _fail(str(error), 1)
     except click.Abort:
         _fail("Interrupted.", 130)
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        _fail(f"{type(error).__name__}: {error} (PYTHONDEVMODE=1 shows where)", 1)
 
 
 def _fail(message: str, status: int) -> None:
-    click.echo(f"daskcluster: {' '.join(message.split())}", err=True)
-    sys.exit(status)
+    leave(public(" ".join(message.split())), status)

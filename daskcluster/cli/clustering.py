@@ -1,6 +1,5 @@
 """The commands that fit k-means and label rows."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,47 +7,8 @@ import click
 
 import daskcluster as dc
 from daskcluster.cli import options
-from daskcluster.cli.running import running
-from daskcluster.engine.progress import logger
-from daskcluster.io.paths import table_format
-
-Options = dict[str, Any]
-
-
-def check_outputs(output: Options, table: str | None, *inputs: str) -> None:
-    """Find mistakes in the outputs before any work starts."""
-    from daskcluster.io.staging import check_apart, check_output
-
-    if table and not table_format(table):
-        raise dc.InputError(f"--table is {table}; it must end in .parquet, .csv or .tsv.")
-    for path in filter(None, [output["path"], table]):
-        check_apart(path, *inputs)
-        check_output(path, output["overwrite"], is_file=bool(table_format(path)))
-
-
-def _write_results(output: Options, table: str | None, write: Callable[..., None]) -> None:
-    for path in filter(None, [output["path"], table]):
-        logger.info("writing %s", path)
-        write(path, overwrite=output["overwrite"])
-
-
-def fit_and_write(
-    estimator: str,
-    source: str,
-    table: str | None,
-    output: Options,
-    preparing: Options,
-    reading: Options,
-    workers: Options,
-    **settings: Any,
-) -> None:
-    check_outputs(output, table, source)
-    with running(source, **workers):
-        samples = dc.open_samples(source, **reading)
-        model = getattr(dc, estimator)(**preparing, **settings).fit(samples)
-        _write_results(output, table, partial(model._write_fitted, samples))
-    for name, fact in model._facts().items():
-        click.echo(f"{name}: {fact}")
+from daskcluster.cli.fitting import Options, Outputs, describe, fit_and_write
+from daskcluster.cli.job import Job
 
 
 @click.command()
@@ -60,7 +20,7 @@ def fit_and_write(
 @options.fitting
 @options.preparing
 @options.reading
-@options.workers
+@options.long_job
 def kmeans(fitting: Options, **rest: Any) -> None:
     """Cluster INPUT into k groups."""
     fit_and_write("KMeans", **fitting, **rest)
@@ -98,23 +58,35 @@ def kmeans(fitting: Options, **rest: Any) -> None:
 @options.fitting
 @options.preparing
 @options.reading
-@options.workers
+@options.long_job
 def select_k(
     source: str,
     table: str | None,
     output: Options,
     fitting: Options,
     reading: Options,
-    workers: Options,
+    job: Job,
     **rest: Any,
 ) -> None:
     """Choose the number of clusters in INPUT, and label it."""
-    check_outputs(output, table, source)
-    with running(source, **workers):
+    outputs, settings = Outputs(table=table, **output), fitting | rest.pop("preparing")
+    ks = sorted(set(rest["k"]))
+    with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
         samples = dc.open_samples(source, **reading)
-        choice = dc.select_k(samples, **fitting, **rest.pop("preparing"), **rest)
-        _write_results(output, table, partial(choice.model._write_fitted, samples, choice=choice))
-    click.echo(choice)
+        if job.dry_run:
+            from daskcluster.planning import plan_kmeans
+
+            model = dc.KMeans(ks[-1], n_init=rest["n_init"], **settings)
+            return job.tell_plan(plan_kmeans(model, samples, ks))
+        choice = dc.select_k(samples, checkpoint=job.checkpoint, **settings, **rest)
+        outputs.write(partial(choice.model._write_fitted, samples, choice=choice))
+    evidence = {
+        "best_k": choice.best_k,
+        "has_structure": choice.has_structure,
+        "notes": choice.notes,
+    }
+    scores = choice.scores.reset_index().to_dict("records")
+    job.tell(str(choice), **describe(choice.model), **evidence, scores=scores, **outputs.named())
 
 
 @click.command()
@@ -128,7 +100,7 @@ def select_k(
     help="Stop at rows with missing values, or label them -1.  [default: as in RUN]",
 )
 @options.reading
-@options.workers
+@options.long_job
 def predict(
     run: str,
     source: str,
@@ -136,13 +108,17 @@ def predict(
     table: str | None,
     output: Options,
     reading: Options,
-    workers: Options,
+    job: Job,
 ) -> None:
     """Label INPUT with the model in RUN."""
-    check_outputs(output, table, source, run)
-    with running(source, **workers):
+    outputs = Outputs(table=table, **output)
+    with job.running(source, partial(outputs.check, job.checkpoint, source, run)):
         model = dc.load(run)
         model.nan = nan or model.nan
         samples = model._open_new(source, **reading)
-        _write_results(output, table, partial(model.write_labels, samples))
-    click.echo(f"Labelled {samples.shape[0]:,} rows")
+        if job.dry_run:
+            from daskcluster.planning import plan_passes
+
+            return job.tell_plan(plan_passes(samples, len(outputs.paths)))
+        outputs.write(partial(model.write_labels, samples, checkpoint=job.checkpoint))
+    job.tell(f"Labelled {samples.shape[0]:,} rows", n_rows=samples.shape[0], **outputs.named())

@@ -6,7 +6,7 @@ import click
 
 import daskcluster as dc
 from daskcluster.cli import options
-from daskcluster.cli.running import running
+from daskcluster.cli.job import Job
 
 
 @click.command()
@@ -18,16 +18,28 @@ from daskcluster.cli.running import running
     help="The type to store.  [default: the input's]",
 )
 @options.reading
-@options.workers
+@options.job
 def convert(
     source: str,
     dtype: str | None,
     output: dict[str, Any],
     reading: dict[str, Any],
-    workers: dict[str, Any],
+    job: Job,
 ) -> None:
     """Copy INPUT to a Zarr store that is quick to cluster."""
-    with running(source, **workers):
+    with job.running(source):
+        if job.dry_run:
+            from daskcluster.planning import plan_passes
+
+            samples = dc.open_samples(source, **reading)
+            return job.tell_plan(plan_passes(samples, 1 if samples.by_columns is None else 2))
         samples = dc.convert(source, dtype=dtype, **output, **reading)
     n_rows, n_features = samples.shape
-    click.echo(f"Wrote {n_rows:,} rows of {n_features:,} {samples.data.dtype} features")
+    text = f"Wrote {n_rows:,} rows of {n_features:,} {samples.data.dtype} features"
+    job.tell(
+        text,
+        n_rows=n_rows,
+        n_features=n_features,
+        dtype=str(samples.data.dtype),
+        out=output["path"],
+    )

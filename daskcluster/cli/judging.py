@@ -7,7 +7,7 @@ import click
 
 import daskcluster as dc
 from daskcluster.cli import options
-from daskcluster.cli.running import running
+from daskcluster.cli.job import Job
 
 _EXACT_ROWS = 200_000
 _LOWER_IS_BETTER = ("davies_bouldin", "clustering_error")
@@ -25,7 +25,7 @@ _CSV_OPTIONS = ("delimiter", "header_line", "skip_rows", "encoding")
     help=f"Rows to draw for silhouette and Dunn; needed beyond {_EXACT_ROWS:,}.",
 )
 @options.reading
-@options.workers
+@options.job
 def score(
     run: str,
     source: str | None,
@@ -33,7 +33,7 @@ def score(
     truth_column: str | None,
     sample_size: int | None,
     reading: dict[str, Any],
-    workers: dict[str, Any],
+    job: Job,
 ) -> None:
     """Score the labels in RUN: by the rows of INPUT, against true labels, or both."""
     from daskcluster.display import number
@@ -42,7 +42,7 @@ def score(
     if not (source or truth):
         raise dc.InputError("Give INPUT, or true labels with --truth, or both.")
     scores: dict[str, float] = {}
-    with running(run, **workers):
+    with job.running(run):
         model = dc.load(run)
         samples = model._open_new(source, **reading) if source else None
         if samples and sample_size is None and samples.shape[0] > _EXACT_ROWS:
@@ -52,6 +52,13 @@ def score(
             )
         if model._labelling is None and samples is None:
             raise dc.InputError(f"{run} holds a model but no labels. Give INPUT for it to label.")
+        if job.dry_run:
+            from daskcluster.planning import plan_passes
+
+            if samples is None:
+                raise dc.InputError("A dry run plans the passes over INPUT; give that too.")
+            pairs = min(sample_size or _EXACT_ROWS, samples.shape[0]) * samples.shape[1] * 16
+            return job.tell_plan(plan_passes(samples, 4, workspace=pairs))
         labels = model.predict(samples) if model._labelling is None else model.labels_
         if truth or truth_column:
             table_options = {} if truth else {name: reading[name] for name in _CSV_OPTIONS}
@@ -65,9 +72,9 @@ def score(
             scores = (
                 dc.metrics.internal_scores(rows, labels, sample_size=sample_size, **metric) | scores
             )
-    for name, value in scores.items():
-        better = "lower" if name in _LOWER_IS_BETTER else "higher"
-        click.echo(f"{name:<24}{number(value):>12}   {better} is better")
+    better = dict.fromkeys(scores, "higher") | dict.fromkeys(_LOWER_IS_BETTER, "lower")
+    lines = (f"{n:<24}{number(value):>12}   {better[n]} is better" for n, value in scores.items())
+    job.tell("\n".join(lines), **scores)
 
 
 @click.command()
@@ -75,13 +82,14 @@ def score(
 @click.argument("source", metavar="[INPUT]", required=False)
 @click.option("--out", metavar="PATH", help="The page to write.  [default: RUN, ending in .html]")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier page.")
-def report(run: str, source: str | None, out: str | None, overwrite: bool) -> None:
+@options.small_job
+def report(run: str, source: str | None, out: str | None, overwrite: bool, job: Job) -> None:
     """Write one self-contained HTML page about RUN. With INPUT it also shows some rows."""
     from daskcluster.report import write_report
 
     out = (
         out or f"{Path(run).absolute().with_suffix('.html') if '://' not in run else 'report.html'}"
     )
-    with running(run):
+    with job.running(run):
         write_report(run, out, source, overwrite=overwrite)
-    click.echo(f"Wrote {out}")
+    job.tell(f"Wrote {out}", out=out)

@@ -1,13 +1,14 @@
 """The commands that see rows through a kernel."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 import daskcluster as dc
 from daskcluster.cli import options
-from daskcluster.cli.clustering import Options, fit_and_write
-from daskcluster.cli.running import running
+from daskcluster.cli.fitting import Options, Outputs, fit_and_write
+from daskcluster.cli.job import Job
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 _KERNELS = ["rbf", "laplacian", "linear", "polynomial", "tanh", "truncated-l1"]
@@ -49,19 +50,21 @@ def _kernel_method(command: options.Command) -> options.Command:
     "--seed", "random_state", type=click.IntRange(min=0), default=0, help="Keys the noise."
 )
 @options.reading
-@options.workers
+@options.long_job
 def kernel(
-    source: str, output: Options, shape: Options, reading: Options, workers: Options, **rest: Any
+    source: str, output: Options, shape: Options, reading: Options, job: Job, **rest: Any
 ) -> None:
     """Write the kernel between all rows of INPUT as a Zarr store."""
-    from daskcluster.io.staging import check_apart
-
-    check_apart(output["path"], source)
-    with running(source, **workers):
+    with job.running(source, partial(Outputs(**output).check, job.checkpoint, source)):
         samples = dc.open_samples(source, **reading)
-        used = dc.write_kernel(samples, **output, **shape, **rest)
+        if job.dry_run:
+            from daskcluster.planning import plan_passes
+
+            return job.tell_plan(plan_passes(samples, 2, workspace=samples.data.nbytes))
+        used = dc.write_kernel(samples, checkpoint=job.checkpoint, **output, **shape, **rest)
     width = f" of width {used['sigma']:.6g}" if used["sigma"] else ""
-    click.echo(f"Wrote the {used['kernel']} kernel{width} between {samples.shape[0]:,} rows")
+    text = f"Wrote the {used['kernel']} kernel{width} between {samples.shape[0]:,} rows"
+    job.tell(text, n_rows=samples.shape[0], **used, out=output["path"])
 
 
 @click.command("kernel-kmeans")

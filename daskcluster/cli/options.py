@@ -1,22 +1,30 @@
-"""Options that several commands share. Each group reaches a command as one dictionary."""
+"""Options that several commands share. Each group reaches a command as one value."""
 
 import csv
 import functools
+import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
 
+from daskcluster.cli.job import Job
+from daskcluster.cli.settings_file import apply_settings
+
 Command = Callable[..., None]
 
 
-def group(name: str, *options: click.Option) -> Callable[[Command], Command]:
+def group(
+    name: str, *options: click.Option, kind: Callable[..., Any] = dict
+) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def bundled(**values: Any) -> None:
-            bundle = {str(option.name): values.pop(str(option.name)) for option in options}
-            command(**values, **{name: bundle})
+            bundle = {str(o.name): values.pop(str(o.name)) for o in options if o.expose_value}
+            command(**values, **{name: kind(**bundle)})
 
         bundled.__click_params__ = [*getattr(command, "__click_params__", []), *options[::-1]]  # type: ignore[attr-defined]
         return bundled
@@ -67,6 +75,16 @@ def _delimiter(text: str) -> str:
     return "\t" if text in ("tab", "\\t") else text
 
 
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"{text!r} is not KEY=VALUE, such as queue=short.")
+    with suppress(ValueError):
+        value = json.loads(value)
+    return name.replace("-", "_"), value
+
+
+_QUEUES = ("slurm", "pbs", "sge", "lsf", "oar", "moab", "htcondor")
 COUNT = click.IntRange(min=1)
 
 source = click.argument("source", metavar="INPUT")
@@ -151,12 +169,54 @@ preparing = group(
     ),
 )
 
-workers = group(
-    "workers",
-    option("--workers", type=COUNT, help="Start this many worker processes, instead of threads."),
-    option("--memory-limit", type=_parse_memory, metavar="SIZE", help="For each of --workers."),
-    option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address."),
+_AS_JSON = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+_RUNNING = (
+    option(
+        "--cluster",
+        type=click.Choice(["local", "allocation", "mpi", *_QUEUES]),
+        metavar="KIND",
+        help="Where to start workers: local, a Slurm allocation, mpi, or a queue "
+        f"({', '.join(_QUEUES)}).  [default: allocation if it has several nodes, else local]",
+    ),
+    option("--workers", type=COUNT, help="Processes to start: here, on each node, or as jobs."),
+    option("--threads", type=COUNT, help="For each worker.  [default: its share of the cores]"),
+    option("--memory-limit", type=_parse_memory, metavar="SIZE", help="For each worker."),
+    option(
+        "--cluster-option",
+        "cluster_options",
+        type=_setting,
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="For dask-jobqueue, such as queue=short or walltime=02:00:00.",
+    ),
+    option("--interface", metavar="NAME", help="The network between nodes, such as ib0."),
+    option("--scheduler", metavar="ADDRESS|FILE", help="Use this Dask cluster instead."),
+    option(
+        "--wait",
+        type=click.FloatRange(min=0, min_open=True),
+        metavar="SECONDS",
+        help="How long to wait for workers.  [default: 300; 3600 in a queue]",
+    ),
+    option("--dry-run", is_flag=True, help="Print shape, memory and passes, and stop."),
+    _AS_JSON,
     option("--quiet", "-q", is_flag=True, help="Show no progress."),
+    option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        callback=apply_settings,
+        is_eager=True,
+        expose_value=False,
+        help="A TOML file of these options.",
+    ),
+)
+small_job = group("job", _AS_JSON, kind=Job)
+job = group("job", *_RUNNING, kind=Job)
+long_job = group(
+    "job",
+    option("--checkpoint", metavar="FOLDER", help="Keep finished work here, and carry on from it."),
+    option("--requeue", is_flag=True, help="On SIGUSR1, save and requeue this Slurm job."),
+    *_RUNNING,
+    kind=Job,
 )
 
 
@@ -166,4 +226,4 @@ def landmark_method(command: Command) -> Command:
     landmarks = click.option(
         "--landmarks", "n_landmarks", type=COUNT, help="Rows to solve on.  [default: by size]"
     )
-    return source(k(output(table(landmarks(preparing(reading(workers(command))))))))
+    return source(k(output(table(landmarks(preparing(reading(long_job(command))))))))

@@ -1,5 +1,6 @@
 """The command that compresses a picture's colours."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import click
 
 import daskcluster as dc
 from daskcluster.cli import options
-from daskcluster.cli.running import running
+from daskcluster.cli.job import Job
 
 _PALETTE_FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
 
@@ -17,9 +18,10 @@ _PALETTE_FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF",
 @click.option("--k", type=click.IntRange(1, 256), default=16, help="How many colours.")
 @options.output
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Keys the random draws.")
-def quantize(picture: str, k: int, seed: int, output: dict[str, Any]) -> None:
+@options.small_job
+def quantize(picture: str, k: int, seed: int, output: dict[str, Any], job: Job) -> None:
     """Reduce PICTURE to a palette of k colours."""
-    from daskcluster.io.staging import check_apart, staged
+    from daskcluster.io.staging import check_apart, new_file
 
     kind = _PALETTE_FORMATS.get(Path(output["path"]).suffix.lower())
     if kind is None:
@@ -27,10 +29,17 @@ def quantize(picture: str, k: int, seed: int, output: dict[str, Any]) -> None:
             f"--out must end in {', '.join(_PALETTE_FORMATS)}, which hold a palette."
         )
     check_apart(output["path"], picture)
-    with running(picture, quiet=True), staged(**output, is_file=True) as staging:
+    job.quiet = True
+    with job.running(picture), new_file(**output) as file:
         image = dc.quantize(picture, k, random_state=seed)
         if image.has_transparency_data and kind != "PNG":
             raise dc.InputError("The picture has transparency; end --out in .png to keep it.")
-        image.save(staging, kind)
-        n_bytes = staging.stat().st_size
-    click.echo(f"Wrote {output['path']}: {len(image.getcolors() or ())} colours, {n_bytes:,} bytes")
+        image.save(encoded := io.BytesIO(), kind)
+        n_bytes = file.write(encoded.getvalue())
+    n_colors, path = len(image.getcolors() or ()), output["path"]
+    job.tell(
+        f"Wrote {path}: {n_colors} colours, {n_bytes:,} bytes",
+        n_colors=n_colors,
+        n_bytes=n_bytes,
+        out=path,
+    )

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from daskcluster.cli import options
-from daskcluster.cli.clustering import fit_and_write
+from daskcluster.cli.fitting import fit_and_write
 
 
 @click.command()

@@ -38,6 +38,12 @@ def in_row_chunks(data: Any, n_threads: int) -> Any:
     return data.rechunk((sizes, (data.shape[1],)))
 
 
+def block_sizes(data: Any, n_threads: int) -> tuple[int, ...]:
+    if isinstance(data, np.ndarray):
+        return even_sizes(data, n_threads)
+    return in_row_chunks(data, n_threads).chunks[0]
+
+
 def _load_block(
     parts: list[np.ndarray],
     weight_parts: list[np.ndarray],
@@ -71,10 +77,9 @@ def block_loaders(
     data: Any, weights: Any, labels: Any, n_threads: int, omit_missing: bool, cache_share: float
 ) -> tuple[Graph, list[Task]]:
     """Return a graph of the input's chunks, and a task for each `Block` to be made of them."""
-    even = even_sizes(data, n_threads)
+    even, sizes = even_sizes(data, n_threads), block_sizes(data, n_threads)
     if not isinstance(data, np.ndarray):
-        data = in_row_chunks(data, n_threads)
-    sizes = even if isinstance(data, np.ndarray) else data.chunks[0]
+        data = data.rechunk((sizes, (data.shape[1],)))
     graph: Graph = {}
     parts = chunk_nodes(data, sizes, graph)
     beside = [

@@ -1,63 +1,121 @@
 """Start or join a cluster for the command line. The library itself never starts one."""
 
+import json
 import logging
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import dask
-from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
+from daskcluster.engine.distributed_scheduler import patience, wait_for_workers
 from daskcluster.engine.progress import logger
+from daskcluster.engine.resources import Capacity, share_machine
 from daskcluster.errors import InputError
 
-_LOOPBACK = "127.0.0.1"
-_WORKER_WAIT_SECONDS = 300
+LOOPBACK = "127.0.0.1"
+# Dashboards speak plain HTTP to anyone, even on a cluster with TLS.
+PRIVATE_DASHBOARD: dict[str, Any] = {"dashboard_address": f"{LOOPBACK}:0"}
 # Dask's own malloc setting makes workers fault in every array of a few MiB afresh.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**26, "MALLOC_MMAP_THRESHOLD_": 2**24}
 
 
-@contextmanager
-def local_cluster(n_workers: int, memory_limit: str = "auto") -> Iterator[LocalCluster]:
-    """Run worker processes that share this machine's cores, with every port on loopback."""
+def worker_settings() -> dask.config.set:
     setting = "distributed.nanny.pre-spawn-environ"
+    return dask.config.set({setting: dask.config.get(setting) | _MALLOC})
+
+
+def silence_dask() -> None:
+    """Its failures reach the client as errors, and its log would bury ours."""
+    for name in () if sys.flags.dev_mode else (*logging.root.manager.loggerDict, "dask_jobqueue"):
+        if name.partition(".")[0] in ("distributed", "dask_jobqueue", "tornado", "asyncio"):
+            logging.getLogger(name).handlers = [logging.NullHandler()]
+            logging.getLogger(name).propagate = False
+
+
+def each_worker(capacity: Capacity) -> dict[str, Any]:
+    """Return the keywords for one of these workers."""
+    n_threads = capacity.n_threads // capacity.n_workers
+    return {"nthreads": n_threads, "memory_limit": capacity.worker_memory, **PRIVATE_DASHBOARD}
+
+
+@contextmanager
+def connected(cluster: Any, n_workers: int, launcher: Any = None) -> Iterator[Client]:
+    """Connect to a scheduler that we have started, and wait for its workers."""
+    with Client(cluster) as client:
+        port = client.scheduler_info()["services"].get("dashboard")
+        address = client.scheduler.address
+        logger.info("scheduler at %s; dashboard at http://%s:%s/status", address, LOOPBACK, port)
+        wait_for_workers(client, n_workers, launcher)
+        threads = client.nthreads()
+        logger.info("started %d workers with %d threads", len(threads), sum(threads.values()))
+        yield client
+
+
+@contextmanager
+def local_cluster(
+    n_workers: int, memory_limit: str | None = None, n_threads: int | None = None
+) -> Iterator[LocalCluster]:
+    """Run worker processes that share this machine's cores, with every port on loopback."""
+    capacity = share_machine(n_workers, n_threads, memory_limit)
     with (
-        dask.config.set({setting: dask.config.get(setting) | _MALLOC}),
+        worker_settings(),
         LocalCluster(
             n_workers=n_workers,
-            threads_per_worker=max(CPU_COUNT // n_workers, 1),
-            memory_limit=memory_limit,
-            host=_LOOPBACK,
-            dashboard_address=f"{_LOOPBACK}:0",
-            worker_dashboard_address=f"{_LOOPBACK}:0",
+            threads_per_worker=capacity.n_threads // n_workers,
+            memory_limit=capacity.worker_memory,
+            host=LOOPBACK,
+            worker_dashboard_address=f"{LOOPBACK}:0",
             silence_logs=logging.CRITICAL,  # a failed task's error reaches the client anyway
+            **PRIVATE_DASHBOARD,
         ) as cluster,
     ):
         yield cluster
 
 
 @contextmanager
-def local_workers(n_workers: int, memory_limit: str = "auto") -> Iterator[Client]:
-    with local_cluster(n_workers, memory_limit) as cluster, Client(cluster) as client:
-        logger.info("started %d workers; dashboard at %s", n_workers, client.dashboard_link)
+def local_workers(
+    n_workers: int, memory_limit: str | None = None, n_threads: int | None = None
+) -> Iterator[Client]:
+    with (
+        local_cluster(n_workers, memory_limit, n_threads) as cluster,
+        connected(cluster, n_workers) as client,
+    ):
         yield client
+
+
+def _address_in(file: Path) -> str:
+    """Wait for a scheduler, which may have been started a moment ago, to write its file."""
+    deadline = time.monotonic() + patience()
+    while time.monotonic() < deadline:
+        try:
+            return json.loads(file.read_bytes())["address"]
+        except (FileNotFoundError, ValueError, KeyError):
+            time.sleep(0.1)
+    raise InputError(
+        f"No scheduler wrote its address to {file} in {patience():g} seconds. Check the path, or "
+        "wait longer (--wait)."
+    )
 
 
 @contextmanager
 def existing_cluster(address: str) -> Iterator[Client]:
+    """Join the scheduler at an address, or the one that a scheduler file names."""
+    if "://" not in address and (address.endswith(".json") or Path(address).is_file()):
+        address = _address_in(Path(address))
     try:
         client = Client(address, timeout=10)
-    except (OSError, ValueError):
+    except (OSError, ValueError, TypeError):
         raise InputError(
-            f"No Dask scheduler answers at {address}. Check that it runs and that the address "
-            "has the form tcp://host:port."
+            f"No Dask scheduler answers at {address}, or it refuses us. Check that it runs, that "
+            "the address has the form tcp://host:port, and for tls:// that Dask's configuration "
+            "names its certificates."
         ) from None
     with client:
         logger.info("connected to the scheduler at %s", address)
-        try:
-            client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-        except TimeoutError:
-            raise InputError(
-                f"No worker joined {address} in {_WORKER_WAIT_SECONDS} seconds. Start some."
-            ) from None
+        wait_for_workers(client)
         yield client

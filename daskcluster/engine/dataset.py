@@ -19,6 +19,7 @@ from daskcluster.engine.scheduler import (
     Graph,
     LocalScheduler,
     active_scheduler,
+    add_tasks,
     literal,
     unique_name,
 )
@@ -26,12 +27,12 @@ from daskcluster.engine.scheduler import (
 # Shares of the workers' memory. Held rows come with a narrow copy of half their size or more,
 # and a worker starts to spill at 70%.
 _ROWS_SHARE = 0.22
-_CACHE_SHARE = 0.12
+CACHE_SHARE = 0.12
 _FAN_IN = 8
 
 
-def would_hold(n_bytes: int) -> bool:
-    return n_bytes <= _ROWS_SHARE * active_scheduler().memory
+def would_hold(n_bytes: int, scheduler: LocalScheduler | None = None) -> bool:
+    return n_bytes <= _ROWS_SHARE * (scheduler or active_scheduler()).capacity.memory
 
 
 def _fold(blocks: list[Block], function: Callable[..., Any], args: Any, combine: Any) -> Any:
@@ -75,6 +76,24 @@ def reduce_arrays(
     return _run_tree(scheduler, name, graph, leaves, combine)
 
 
+def run_on_chunks(
+    name: str, function: Callable[..., None], jobs: list[tuple[Any, dict[tuple[int, ...], Any]]]
+) -> None:
+    """For each (Dask array, {index: args}), call `function(chunk, *args)` on just those chunks."""
+    graph: Graph = {}
+    prefix, tasks = unique_name(name), list[Task]()
+    for array, wanted in jobs:
+        keys = add_tasks(graph, array, [(array.name, *index) for index in wanted]) if wanted else []
+        for key, args in zip(keys, wanted.values(), strict=True):
+            tasks.append(Task((prefix, len(tasks)), function, TaskRef(key), *map(literal, args)))
+    _run_all(name, graph, tasks)
+
+
+def _run_all(name: str, graph: Graph, tasks: list[Task]) -> None:
+    if keys := [task.key for task in tasks]:
+        active_scheduler().run(name, graph | dict(zip(keys, tasks, strict=True)), keys)
+
+
 def run_on_chunk_pairs(
     name: str, function: Callable[..., None], args: tuple[Any, ...], arrays: Any, pairs: Any
 ) -> None:
@@ -85,9 +104,7 @@ def run_on_chunk_pairs(
     )
     prefix, fixed = unique_name(name), [literal(arg) for arg in args]
     tasks = [Task((prefix, i, j), function, *fixed, *chunks[i], *chunks[j]) for i, j in pairs]
-    active_scheduler().run(
-        name, graph | {task.key: task for task in tasks}, [task.key for task in tasks]
-    )
+    _run_all(name, graph, tasks)
 
 
 class Dataset:
@@ -109,8 +126,8 @@ class Dataset:
     ) -> None:
         self._scheduler = scheduler = active_scheduler()
         n_bytes = max(data.shape[0] * row_bytes(data), 1)
-        self.held = passes and n_bytes <= _ROWS_SHARE * scheduler.memory
-        cache_share = _CACHE_SHARE * scheduler.memory / n_bytes if self.held else 0.0
+        self.held = passes and would_hold(n_bytes, scheduler)
+        cache_share = CACHE_SHARE * scheduler.capacity.memory / n_bytes if self.held else 0.0
         self._sources, loaders = block_loaders(
             data, weights, labels, scheduler.n_threads, omit_missing, cache_share
         )

@@ -14,7 +14,7 @@ _SHARE = 0.6  # of one worker's memory; it pauses at 0.8
 
 def task_memory() -> int:
     """Return the memory that a single task may plan on."""
-    return int(_SHARE * active_scheduler().worker_memory)
+    return int(_SHARE * active_scheduler().capacity.worker_memory)
 
 
 def check_fits(what: str, n_bytes: float, remedy: str) -> None:

@@ -5,7 +5,7 @@ Zarr reads an absent chunk as the fill value, which would become a cluster at ze
 
 import re
 from itertools import product
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any
 
 import zarr
@@ -13,6 +13,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from daskcluster.errors import InputError
 from daskcluster.io.paths import existing, is_url, public
+from daskcluster.io.places import UNCACHED
 
 _METADATA = re.compile(r"(^|/)(zarr\.json|\.z\w+)$")
 
@@ -50,7 +51,9 @@ class CheckedStore(WrapperStore):
 def open_node(path: str | PathLike[str], storage_options: Any = None) -> Any:
     """Open the Zarr array or group at a path or URL, for reading."""
     if is_url(path):
-        store: Any = FsspecStore.from_url(fspath(path), storage_options, read_only=True)
+        store: Any = FsspecStore.from_url(
+            existing(path), UNCACHED | (storage_options or {}), read_only=True
+        )
     else:
         store = LocalStore(existing(path), read_only=True)
     try:

@@ -13,7 +13,7 @@ import pyarrow.parquet
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.paths import AnyPath, table_format
-from daskcluster.io.staging import staged
+from daskcluster.io.staging import Resumable, new_file
 
 _BATCH_ROWS = 2**21
 
@@ -54,24 +54,29 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
 
 
 def write_label_table(
-    path: AnyPath, rows: Axes, results: Any, names: list[str], overwrite: bool
+    path: AnyPath,
+    rows: Axes,
+    results: Any,
+    names: list[str],
+    overwrite: bool,
+    job: Resumable | None,
 ) -> None:
     """Write (n_rows, len(names)) `results`, whose first column is "label", a batch at a time."""
     kind = table_format(path)
     if kind is None:
         raise InputError(f"{path} must end in .parquet, .csv or .tsv.")
     tables = _batches(rows, results, names)
-    with staged(path, overwrite, is_file=True) as staging:
+    with new_file(path, overwrite, job) as file:
         if kind == "parquet":
             first = next(tables)
-            writer = pyarrow.parquet.ParquetWriter(staging, first.schema)
+            writer = pyarrow.parquet.ParquetWriter(file, first.schema)
         else:
             tables = map(_for_spreadsheets, tables)
             first, style = (
                 next(tables),
                 pyarrow.csv.WriteOptions(delimiter="\t" if kind == "tsv" else ","),
             )
-            writer = pyarrow.csv.CSVWriter(str(staging), first.schema, write_options=style)
+            writer = pyarrow.csv.CSVWriter(file, first.schema, write_options=style)
         with writer:
             writer.write_table(first)
             for table in tables:

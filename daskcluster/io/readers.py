@@ -14,6 +14,7 @@ from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.paths import AnyPath, existing, is_url, public, suffix
+from daskcluster.io.places import UNCACHED, Place
 from daskcluster.io.samples import Samples, as_numbers
 
 _SUFFIXES = {
@@ -79,7 +80,7 @@ def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
     """Do what `open_samples` does, taking any field of `ReadOptions`."""
     options = read_options(weights, **settings)
     samples = (
-        _read_path(source, options)
+        replace(_read_path(source, options), origin=(existing(source), options))
         if isinstance(source, str | PathLike)
         else _read_object(source, options)
     )
@@ -158,15 +159,17 @@ def _reader(name: str) -> Any:
     return import_module(f"daskcluster.io.{name}")
 
 
+def _kind_of_folder(folder: Place) -> str:
+    is_zarr = any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+    is_parquet = not is_zarr and any(suffix(f) in _SUFFIXES["parquet"] for f in folder.files())
+    return "parquet" if is_parquet else "zarr"
+
+
 def kind_of(path: AnyPath) -> str:
     """Tell a file's format by its ending, and a folder's by what it holds."""
     local = None if is_url(path) else Path(existing(path))
     if local is not None and local.is_dir():
-        is_zarr = any((local / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
-        is_parquet = not is_zarr and any(
-            suffix(f) in _SUFFIXES["parquet"] for f in local.rglob("*")
-        )
-        return "parquet" if is_parquet else "zarr"
+        return _kind_of_folder(Place.of(path))
     kind = _KINDS.get(suffix(path))
     if kind is None and local is not None:
         raise InputError(
@@ -174,6 +177,21 @@ def kind_of(path: AnyPath) -> str:
             f"it as {', '.join(endings[0] for endings in _SUFFIXES.values())}."
         )
     return kind or "zarr"
+
+
+def listing(samples: Samples) -> list[Any] | None:
+    """Return what changes whenever the samples' files do, without reading them; None if unknown."""
+    import fsspec
+
+    if samples.origin is None or samples.origin[0].startswith("http"):
+        return None
+    path, options = samples.origin
+    filesystem, root = fsspec.url_to_fs(path, **UNCACHED | (options.storage_options or {}))
+    files = [
+        (name.removeprefix(root), facts["size"], str(facts.get("ETag") or facts.get("mtime")))
+        for name, facts in sorted(filesystem.find(root, detail=True).items())
+    ]
+    return [files, repr(replace(options, storage_options=None, fitted=None)), samples.reading]
 
 
 def open_table(path: AnyPath, options: ReadOptions, label_column: Any = None) -> Any:

@@ -12,7 +12,8 @@ import zarr
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
 from daskcluster.io.checked_store import open_node
-from daskcluster.io.paths import AnyPath
+from daskcluster.io.paths import AnyPath, public
+from daskcluster.io.staging import Resumable
 from daskcluster.io.stored_axes import (
     coordinates_attribute,
     describe_axes,
@@ -46,7 +47,7 @@ def _describe_model(model: Any) -> xr.Dataset:
             "A model whose kernel is a function cannot be stored, since stores hold no code. "
             'Fit with kernel="precomputed" on that function\'s kernel_matrix instead.'
         )
-    for name, value in model.get_params().items():
+    for name, value in model._settings().items():
         if np.ndim(value) == 2:
             dataset[_SETTING + name] = ("cluster", "feature"), np.asarray(value, np.float64)
         else:
@@ -85,6 +86,7 @@ def write_run(
     choice: Any = None,
     *,
     overwrite: bool,
+    job: Resumable | None = None,
 ) -> None:
     """`labelling` is a flat array of labels, with the axes that they belong on."""
     dataset = _describe_model(model)
@@ -109,13 +111,13 @@ def write_run(
         marks = coordinates_attribute(row_coords)
         variables["labels"] = xr.Variable(stored_dims(attrs["rows"]), rows.unflatten(labels), marks)
         coords |= row_coords
-    with new_store(path, overwrite) as group:
+    with new_store(path, overwrite, job) as group:
         write_variables(group, variables | coords, "write-labels")
         group.attrs.update(attrs)
 
 
 def _open_run(path: AnyPath) -> zarr.Group:
-    group = open_node(path)
+    group, path = open_node(path), public(path)
     if not isinstance(group, zarr.Group) or "estimator" not in group.attrs:
         raise InputError(f"{path} holds no model. Give a run store, or a path from model.save.")
     attrs: Mapping[str, Any] = group.attrs
@@ -135,7 +137,7 @@ def read_run(path: AnyPath, estimators: Mapping[str, Any]) -> Any:
     attrs: dict[str, Any] = dict(group.attrs)
     if attrs["estimator"] not in estimators:
         raise InputError(
-            f"{path} holds an unknown model, {attrs['estimator']}. Upgrade daskcluster."
+            f"{public(path)} holds an unknown model, {attrs['estimator']}. Upgrade daskcluster."
         )
 
     dataset = open_dataset(dict(group.arrays()), fill_absent=False)

@@ -20,6 +20,7 @@ class Samples:
     reading : the options that a model fitted on these rows needs to read others like them
     extent : (n_features,) the size of the frame around the rows, if that is more than their range
     by_columns : `data` in the store's own chunks, where reading it by rows would be wasteful
+    origin : the path that the rows come from and the `ReadOptions` it was opened with, or None
     """
 
     data: Any
@@ -29,6 +30,7 @@ class Samples:
     reading: dict[str, Any] = field(default_factory=dict)
     extent: np.ndarray | None = None
     by_columns: Any = None
+    origin: tuple[str, Any] | None = None
 
     @classmethod
     def of_matrix(cls, values: Any) -> "Samples":

@@ -1,47 +1,90 @@
 """Write Zarr groups that hold every chunk, with checksums, and that xarray opens."""
 
+import asyncio
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.core.sync import sync
+from zarr.storage import FsspecStore, LocalStore
 
 from daskcluster._version import __version__
-from daskcluster.engine.scheduler import compute
+from daskcluster.engine.dataset import run_on_chunks
+from daskcluster.engine.journal import noted_in
+from daskcluster.engine.progress import logger
+from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError
 from daskcluster.io.axes import is_lazy
 from daskcluster.io.paths import AnyPath
-from daskcluster.io.staging import staged
+from daskcluster.io.places import UNCACHED, Place, sync_to_disk
+from daskcluster.io.staging import METADATA, Resumable, staged
 
+Index = tuple[int, ...]
 FORMAT_VERSION = 1
 _CHUNK_BYTES = 2**23
 _TEXT_BYTES = 64  # a guess, for sizing chunks
 
 
+class _SyncedStore(LocalStore):
+    async def set(self, key: str, value: Any) -> None:
+        await super().set(key, value)
+        if not key.endswith(METADATA):
+            await asyncio.to_thread(sync_to_disk, self.root / key)
+
+
+def _empty_group(draft: Place) -> zarr.Group:
+    """Start a group. Chunks that an earlier try left there stay, to be checked before use."""
+    if leftovers := [name for name in draft.files() if name.endswith((METADATA, ".partial"))]:
+        draft.filesystem.rm([(draft / name).path for name in leftovers])
+    store = (
+        _SyncedStore(draft.path) if draft.is_local else FsspecStore.from_url(str(draft), UNCACHED)
+    )
+    return zarr.create_group(store, zarr_format=3)
+
+
+def _check_arrived(group: zarr.Group, place: Any) -> None:
+    for name, array in group.arrays():
+        if array.nchunks_initialized != array.nchunks:
+            raise InputError(
+                f"The workers' chunks of {name} did not arrive in {place}. Choose a place on a "
+                "file system that they share with this machine."
+            )
+
+
 @contextmanager
-def new_store(path: AnyPath, overwrite: bool) -> Iterator[zarr.Group]:
-    """Lend an empty group, which takes its place at `path` once it is filled and checked."""
-    with staged(path, overwrite) as staging:
-        group = zarr.create_group(staging, zarr_format=3)
+def new_store(path: AnyPath, overwrite: bool, job: Resumable | None = None) -> Iterator[zarr.Group]:
+    """Lend a new group, which takes its place at `path` once it is filled and checked."""
+    with staged(path, overwrite, job=job) as draft:
+        group = _empty_group(draft)
         yield group
-        for name, array in group.arrays():
-            if array.nchunks_initialized != array.nchunks:
-                raise InputError(
-                    f"The workers' chunks of {name} did not arrive in {path}. Choose an output on "
-                    "a file system that they share with this machine."
-                )
+        _check_arrived(group, path)
         group.attrs.update(
             daskcluster_version=__version__, format_version=FORMAT_VERSION, complete=True
         )
         with warnings.catch_warnings():
             # xarray in turn warns its readers when the metadata is not consolidated.
             warnings.filterwarnings("ignore", "Consolidated metadata")
-            zarr.consolidate_metadata(staging)
+            zarr.consolidate_metadata(group.store)
+        for name in draft.files() if draft.is_local else ():
+            if name.endswith(METADATA):
+                sync_to_disk((draft / name).path)
+
+
+def keep_array(place: Place, values: Any, name: str) -> Any:
+    """Store a Dask array, less what an earlier try has stored; return it, read from there."""
+    from daskcluster.io.zarr_reading import lazy_array
+
+    group, dims = _empty_group(place), ("row", "column")[: values.ndim]
+    array = create_array(group, "values", dims, values.shape, values.dtype)
+    store_lazily([(values, array)], name)
+    _check_arrived(group, place)
+    return lazy_array(array, blocks=array.chunks)
 
 
 def chunk_rows(row_shape: tuple[int, ...], dtype: np.dtype) -> int:
@@ -79,23 +122,57 @@ def as_storable(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def store_lazily(pairs: list[tuple[Any, zarr.Array]], name: str) -> None:
-    """Have the workers compute Dask arrays and write them."""
-    import dask.array as da
+def _reads_back(array: zarr.Array, indices: list[Index]) -> list[Index]:
+    intact = []
+    for index in indices:
+        with suppress(RuntimeError, ValueError):  # its checksum fails
+            array.blocks[index]
+            intact.append(index)
+    return intact
 
-    # Two tasks that write one chunk lose data, so each task gets whole chunks.
-    aligned = [
-        values.rechunk(
-            tuple(
-                n * max(size // n, 1)
-                for size, n in zip(values.chunksize, array.chunks, strict=True)
-            )
+
+def intact_chunks(array: zarr.Array) -> set[Index]:
+    """Return the chunks that an earlier try has written. That one exists does not prove it."""
+    prefix = f"{array.path}/c/"
+
+    async def list_keys() -> list[str]:
+        return [key async for key in array.store.list_prefix(prefix)]
+
+    keys = (key.removeprefix(prefix).split("/") for key in sync(list_keys()))
+    indices = [tuple(map(int, key)) for key in keys if key[-1].isdigit()]
+    units = {str(i): (indices[i : i + 8],) for i in range(0, len(indices), 8)}
+    with noted_in(None):
+        intact = {
+            index for part in run_each("check-chunks", _reads_back, array, units) for index in part
+        }
+    if intact:
+        logger.info(
+            "%d of %d chunks of %s are already written", len(intact), array.nchunks, array.basename
         )
-        for values, array in pairs
-    ]
-    sources = [values.map_blocks(as_storable, meta=values._meta) for values in aligned]
-    targets: list[Any] = [array for _, array in pairs]
-    compute(name, da.store(sources, targets, lock=False, compute=False))
+    return intact
+
+
+def _write_block(values: np.ndarray, array: zarr.Array, region: tuple[slice, ...]) -> None:
+    array[region] = as_storable(values)
+
+
+def _unwritten_blocks(values: Any, array: zarr.Array) -> tuple[Any, dict[Index, Any]]:
+    # Two tasks that write one chunk lose data, so each task gets whole chunks.
+    counts = [max(size // n, 1) for size, n in zip(values.chunksize, array.chunks, strict=True)]
+    sizes = tuple(count * n for count, n in zip(counts, array.chunks, strict=True))
+    lacking = set(np.ndindex(array.cdata_shape)) - intact_chunks(array)
+    blocks = {
+        tuple(i // count for i, count in zip(index, counts, strict=True)) for index in lacking
+    }
+    return values.rechunk(sizes), {
+        block: (array, tuple(slice(i * n, (i + 1) * n) for i, n in zip(block, sizes, strict=True)))
+        for block in sorted(blocks)
+    }
+
+
+def store_lazily(pairs: list[tuple[Any, zarr.Array]], name: str) -> None:
+    """Have the workers compute and write the parts of Dask arrays that are not yet stored."""
+    run_on_chunks(name, _write_block, [_unwritten_blocks(*pair) for pair in pairs])
 
 
 def _json_attributes(attrs: dict[Any, Any]) -> dict[str, Any]:

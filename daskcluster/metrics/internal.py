@@ -18,7 +18,8 @@ from daskcluster.blocks.totals import Totals, total_by_label
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.gather import check_fits
 from daskcluster.engine.progress import shown_in_notebooks
-from daskcluster.engine.scheduler import active_scheduler, kept_in_memory, run_each
+from daskcluster.engine.scheduler import active_scheduler, kept_in_memory
+from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError, check_choice, check_count
 from daskcluster.io.axes import is_lazy
 from daskcluster.io.labels import as_labels, check_length, in_order_of
@@ -122,7 +123,10 @@ class _Clustering:
         )
         edges = np.unique(np.linspace(0, len(data.rows), n_tasks + 1).astype(int)).tolist()
         parts = run_each(
-            "compare-pairs", neighbourhood, data, [(*span, extremes) for span in pairwise(edges)]
+            "compare-pairs",
+            neighbourhood,
+            data,
+            {f"{a}-{b}": (a, b, extremes) for a, b in pairwise(edges)},
         )
         return Neighbourhood(*map(np.hstack, zip(*parts, strict=True)))
 

@@ -1,4 +1,4 @@
-"""What surrounds a command's work: its workers, and progress on standard error."""
+"""Progress and warnings on standard error: one plain line each, and a bar on a terminal."""
 
 import logging
 import sys
@@ -8,14 +8,18 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from daskcluster.engine.progress import logger, watched_by
-from daskcluster.errors import InputError
-from daskcluster.io.paths import existing
+from daskcluster.io.paths import public
+
+
+class _WithoutCredentials(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return public(super().format(record))
 
 
 @contextmanager
 def _log_lines() -> Iterator[None]:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.setFormatter(_WithoutCredentials("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
@@ -42,22 +46,11 @@ def _progress_bar() -> Iterator[None]:
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"daskcluster: warning: {message}", file=sys.stderr)
+    print(f"daskcluster: warning: {public(str(message))}", file=sys.stderr)
 
 
 @contextmanager
-def running(
-    source: str,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    memory_limit: str | None = None,
-    quiet: bool = False,
-) -> Iterator[None]:
-    existing(source)  # a mistyped path should not wait for the workers
-    if workers and scheduler:
-        raise InputError("--workers starts a cluster and --scheduler joins one; give only one.")
-    if memory_limit and not workers:
-        raise InputError("--memory-limit applies to each of --workers; give that too.")
+def progress_shown(quiet: bool) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = _show_warning
@@ -65,12 +58,4 @@ def running(
             if sys.stderr.isatty():
                 stack.enter_context(_progress_bar())
             stack.enter_context(_log_lines())  # after the bar, which redirects standard error
-        if workers:
-            from daskcluster.engine.cluster import local_workers
-
-            stack.enter_context(local_workers(workers, memory_limit or "auto"))
-        elif scheduler:
-            from daskcluster.engine.cluster import existing_cluster
-
-            stack.enter_context(existing_cluster(scheduler))
         yield

@@ -1,0 +1,76 @@
+"""What the commands that label rows share: fit, write the outputs, and tell the result."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import daskcluster as dc
+from daskcluster.cli.job import Job
+from daskcluster.engine.progress import logger
+from daskcluster.io.paths import table_format
+
+Options = dict[str, Any]
+
+
+class Outputs(NamedTuple):
+    path: str
+    overwrite: bool
+    table: str | None = None
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.path, self.table] if self.table else [self.path]
+
+    def named(self) -> dict[str, str | None]:
+        return {"out": self.path, "table": self.table}
+
+    def check(self, checkpoint: str | None, *inputs: str, ks: list[int] | None = None) -> None:
+        """Find mistakes before any work starts. What an earlier try has written is none."""
+        from daskcluster.io.checkpoint import delivery
+        from daskcluster.io.staging import check_apart, check_output
+
+        if self.table and not table_format(self.table):
+            raise dc.InputError(f"--table is {self.table}; it must end in .parquet, .csv or .tsv.")
+        for path in self.paths:
+            check_apart(path, *inputs, checkpoint and f"{checkpoint}/fit.json")
+            receipt = delivery(checkpoint, path) if checkpoint else {}
+            if not receipt or receipt["scope"].get("k") != ks:
+                check_output(path, self.overwrite, is_file=bool(table_format(path)))
+
+    def write(self, write: Callable[..., None]) -> None:
+        for path in self.paths:
+            logger.info("writing %s", path)
+            write(path, overwrite=self.overwrite)
+
+
+def describe(model: Any) -> dict[str, Any]:
+    sizes = model.cluster_sizes_
+    return {
+        "method": type(model).__name__,
+        "n_rows": sizes.sum() + model.n_omitted_,
+        "n_features": model.n_features_in_,
+        "n_clusters": len(sizes),
+        "cluster_sizes": sizes,
+    } | {name.rstrip("_"): getattr(model, name) for name in model._stored_values}
+
+
+def fit_and_write(
+    estimator: str,
+    source: str,
+    table: str | None,
+    output: Options,
+    preparing: Options,
+    reading: Options,
+    job: Job,
+    **settings: Any,
+) -> None:
+    outputs = Outputs(table=table, **output)
+    with job.running(source, partial(outputs.check, job.checkpoint, source)):
+        samples = dc.open_samples(source, **reading)
+        model = getattr(dc, estimator)(checkpoint=job.checkpoint, **preparing, **settings)
+        if job.dry_run:
+            from daskcluster.planning import plan_fit
+
+            return job.tell_plan(plan_fit(model, samples))
+        outputs.write(partial(model.fit(samples)._write_fitted, samples))
+    job.tell(model._facts(), **describe(model), **outputs.named())

@@ -1,0 +1,104 @@
+"""Which workers a command asks for. `distributed` is imported only if they need it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import dask
+from dask.utils import parse_bytes
+
+from daskcluster.engine.resources import (
+    Capacity,
+    own_threads,
+    share_machine,
+    slurm_count,
+    usable_cores,
+)
+from daskcluster.errors import InputError, refuse_any
+
+WAIT_SETTING = "daskcluster.wait"
+_QUEUE_SECONDS = 3600
+_THREADS_EACH = 8  # more would wait for one another's turn in Python
+_NODE_SHARE = 0.9  # of its memory; the rest is for the scheduler and the client
+
+
+class Request(NamedTuple):
+    """The command line's options for workers."""
+
+    workers: int | None = None
+    threads: int | None = None
+    memory_limit: str | None = None
+    scheduler: str | None = None
+    cluster: str | None = None
+    cluster_options: Sequence[tuple[str, Any]] = ()
+    interface: str | None = None
+    wait: float | None = None
+
+    @property
+    def is_queued(self) -> bool:
+        return self.cluster not in (None, "local", "allocation", "mpi")
+
+    def checked(self) -> "Request":
+        """Refuse options that contradict each other, and name the kind of cluster."""
+        # A step is already one task of many, unless it is salloc's shell.
+        in_step = slurm_count("STEP_ID") < 2**31 and "SLURM_STEP_ID" in os.environ
+        spans_nodes = slurm_count("JOB_NUM_NODES") > 1 and not in_step
+        default = "allocation" if spans_nodes and not self.scheduler else "local"
+        cluster, sized = self.cluster or default, self.workers or self.threads or self.memory_limit
+        refusals = {
+            "--scheduler joins a cluster, so it cannot go with options that start one, such as "
+            "--workers; give only one.": self.scheduler and (sized or self.cluster),
+            "--memory-limit applies to each of --workers; give that too.": self.memory_limit
+            and cluster == "local"
+            and not self.workers,
+            "--cluster-option is for a queue, such as --cluster slurm.": self.cluster_options
+            and not self.is_queued,
+            "--cluster allocation works only inside a Slurm job. Use sbatch or salloc, or "
+            "--cluster slurm.": cluster == "allocation" and not slurm_count("JOB_NUM_NODES"),
+            "Under MPI the number of ranks sets that of workers; leave out --workers.": self.workers
+            and cluster == "mpi",
+        }
+        refuse_any(refusals)
+        return self._replace(cluster=cluster)
+
+    def on_this_node(self) -> Capacity:
+        n_workers = self.workers or -(-usable_cores() // (self.threads or _THREADS_EACH))
+        return share_machine(n_workers, self.threads, self.memory_limit, _NODE_SHARE)
+
+    def capacity(self) -> Capacity:
+        """Return the workers to expect, taking other nodes to be like this one."""
+        if self.cluster == "allocation":
+            n_workers, n_threads, _, memory = self.on_this_node()
+            n_nodes = slurm_count("JOB_NUM_NODES")
+            return Capacity.alike(n_nodes * n_workers, n_threads // n_workers, memory)
+        if self.is_queued and self.threads and self.memory_limit:
+            return Capacity.alike(self.workers or 1, self.threads, parse_bytes(self.memory_limit))
+        if self.is_queued:
+            raise InputError("A dry run needs each job's --threads and --memory-limit.")
+        if self.workers:
+            return share_machine(self.workers, self.threads, self.memory_limit)
+        return own_threads()._replace(**{"n_threads": self.threads} if self.threads else {})
+
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        """Make these workers the ones that run the work inside."""
+        with ExitStack() as stack:
+            if wait := self.wait or (_QUEUE_SECONDS if self.is_queued else None):
+                stack.enter_context(dask.config.set({WAIT_SETTING: wait}))
+            if self.cluster == "local" and not (self.workers or self.scheduler):
+                stack.enter_context(dask.config.set(num_workers=self.capacity().n_threads))
+            else:
+                stack.enter_context(self._cluster())
+            yield
+
+    def _cluster(self) -> Any:
+        from daskcluster.engine import cluster, hpc
+
+        cluster.silence_dask()
+        if self.scheduler:
+            return cluster.existing_cluster(self.scheduler)
+        if self.cluster == "local":
+            return cluster.local_workers(self.workers or 1, self.memory_limit, self.threads)
+        starters = {"allocation": hpc.allocation_workers, "mpi": hpc.mpi_workers}
+        return starters.get(str(self.cluster), hpc.queued_workers)(self)
