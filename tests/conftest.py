@@ -1,10 +1,11 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import make_blobs
+from helpers import make_blobs, unavailable
 
 from daskcluster.engine.cluster import local_cluster
 
@@ -12,10 +13,7 @@ DATA = Path(os.environ.get("DASKCLUSTER_DATA", Path(__file__).parents[2] / "shar
 
 
 os.environ["MPLBACKEND"] = "Agg"
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.fixture

@@ -1,10 +1,15 @@
 """Inputs, and references too plain to be wrong."""
 
+import os
+import shutil
 import subprocess
 import sys
+import time
 
 import dask.array as da
 import numpy as np
+import pytest
+import xarray as xr
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
@@ -61,3 +66,41 @@ def counting_reads(rows, chunk_rows):
 def run_cli(*arguments, **options):
     command = [sys.executable, "-m", "daskcluster", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def start_cli(*arguments, prefix=(), **options):
+    command = [*prefix, sys.executable, "-m", "daskcluster", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, **pipes, **options)
+
+
+def read_until(process, text):
+    """Return a running command's log up to the line that holds `text`."""
+    log = ""
+    while text not in log:
+        log += (line := process.stderr.readline())
+        assert line, log
+    return log
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result
+
+
+def labels_in(path):
+    return xr.open_zarr(path).labels.values
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def require(*programs, root=False):
+    if root and getattr(os, "geteuid", lambda: 1)() != 0:
+        unavailable("only root can make the namespaces and mounts for this test")
+    if lacking := [name for name in programs if not shutil.which(name)]:
+        unavailable(f"{', '.join(lacking)} is not on the PATH")

@@ -1,11 +1,12 @@
+import json
 import os
+import shutil
 import sys
 
 import numpy as np
 import pytest
-import xarray as xr
 import zarr
-from helpers import make_blobs, recovered, run_cli
+from helpers import labels_in, make_blobs, recovered, run_cli
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 from sklearn.metrics import adjusted_rand_score
@@ -22,10 +23,6 @@ def folder(tmp_path, monkeypatch):
     rows[3, 1] = np.nan
     zarr.create_array("gaps.zarr", data=rows)
     return tmp_path
-
-
-def labels_in(path):
-    return xr.open_zarr(path).labels.values
 
 
 def test_demo_finds_the_three_cultivars(tmp_path):
@@ -96,3 +93,38 @@ def test_help_imports_nothing_heavy():
     done = run_cli("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "select-k" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_a_settings_file_and_json(folder):
+    settings = 'input = "gaps.zarr"\nnan = "omit"\nlandmarks = 5\nna_values = [-999, "n/a"]\n'
+    settings += 'standardize = false\n[kmeans]\nk = 2\nn-init = 2\n[select-k]\nk = "2:5"\n'
+    (folder / "job.toml").write_text(settings, encoding="utf-8-sig", newline="\r\n")
+    done = run_cli("kmeans", "--config", "job.toml", "--k", 3, "--out", "run.zarr", "--json")
+    result, model = json.loads(done.stdout), dc.load("run.zarr")
+    assert (result["n_clusters"], result["n_omitted"], model.n_init) == (3, 1, 2)
+    assert (result["inertia"], model.standardize) == (model.inertia_, False)
+    scores = json.loads(run_cli("score", "run.zarr", "gaps.zarr", "--json").stdout)
+    assert scores["silhouette"] > 0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("n-inti = 2", "'n-inti', which is no option"), ("k = ", "line 1"), ("k = 2.5", "--k")],
+)
+def test_mistakes_in_a_settings_file(folder, text, message):
+    (folder / "job.toml").write_text(text + "\n")
+    done = run_cli("kmeans", "data.zarr", "--config", "job.toml", "--out", "run.zarr")
+    assert (done.returncode, done.stderr.count("\n"), message in done.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize(
+    "command", ["select-k", "subspace --k 2", "kernel", "convert", "kmeans --k 2 --cluster pbs"]
+)
+def test_a_dry_run_reads_and_writes_nothing(folder, command):
+    shutil.rmtree("data.zarr/c")
+    workers = "--workers 3 --threads 2 --memory-limit 2GiB --dry-run --out run.zarr"
+    done = run_cli(*command.split(), "data.zarr", *workers.split())
+    assert "600 rows x 4 features" in done.stdout, done.stderr
+    assert "3, with 6 threads" in done.stdout
+    assert "of 2.00 GiB" in done.stdout
+    assert sorted(path.name for path in folder.iterdir()) == ["data.zarr", "gaps.zarr"]

@@ -12,13 +12,16 @@ import psutil
 import pytest
 import zarr
 from dask.callbacks import Callback
-from helpers import counting_reads, make_blobs, overlapping, recovered
+from distributed import Client
+from helpers import counting_reads, make_blobs, overlapping, recovered, wait_until
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskcluster as dc
-from daskcluster.engine import blocking, dataset
-from daskcluster.engine.cluster import local_workers
+from daskcluster import planning
+from daskcluster.engine import blocking, dataset, resources
+from daskcluster.engine.cluster import local_cluster, local_workers
 from daskcluster.engine.progress import watched_by
+from daskcluster.planning import plan_fit
 
 
 @pytest.fixture
@@ -166,3 +169,51 @@ def test_started_workers_listen_on_loopback_only(connect):
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         sockets = [socket for process in processes for socket in process.net_connections()]
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        dc.KMeans(5),
+        dc.KMeans(5, init="k-means||", metric="cosine", standardize=True),
+        dc.KernelKMeans(n_landmarks=50),
+    ],
+    ids=str,
+)
+def test_a_plan_foretells_the_passes(streaming, model):
+    lazy, reads = counting_reads(overlapping(40_000, 4, 5), 10_000)
+    plan = plan_fit(model.set_params(random_state=0), dc.open_samples(lazy))
+    assert not reads
+    np.asarray(model.fit_predict(lazy))
+    assert len(reads) == plan.passes + plan.passes_each_iteration * getattr(model, "n_iter_", 0)
+
+
+@pytest.mark.parametrize("share", [0, 0.22])
+def test_a_plan_foretells_the_memory(share, monkeypatch):
+    monkeypatch.setattr(dataset, "_ROWS_SHARE", share)
+    monkeypatch.setattr(planning, "_PROCESS_BYTES", 0)
+    rows = da.random.default_rng(0).random((2_000_000, 16), chunks=(250_000, 16), dtype="f4")
+    model = dc.KMeans(20, random_state=0).fit(rows[:50_000])  # compile first
+    tracemalloc.start()
+    model.fit(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < plan_fit(model, dc.open_samples(rows)).worker_bytes < 4 * peak
+
+
+def test_a_control_group_limits_the_memory(tmp_path):
+    limits = {"job": "3000", "job/step": "max"}
+    for group, limit in limits.items():
+        (tmp_path / "sys/fs/cgroup" / group).mkdir(parents=True)
+        (tmp_path / "sys/fs/cgroup" / group / "memory.max").write_text(f"{limit}\n")
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text("0::/job/step\n")
+    assert resources._control_group_limits(tmp_path) == [3000]
+
+
+def test_waiting_for_workers_ends():
+    with local_cluster(1) as cluster, Client(cluster), dask.config.set({"daskcluster.wait": 0.3}):
+        cluster.scale(0)
+        wait_until(lambda: not cluster.scheduler.workers)
+        with pytest.raises(dc.InputError, match="No worker joined"):
+            dc.KMeans(3).fit(make_blobs()[0])
