@@ -1,5 +1,9 @@
 """Benchmark inputs. Well-separated groups would flatter pruning, so these overlap or are real."""
 
+import re
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
 
@@ -23,3 +27,39 @@ def picture_patches(n_rows, side=8, seed=0):
     ]
     rows = np.concatenate(patches).reshape(n_rows, -1).astype(np.float32)
     return np.random.default_rng(seed).permutation(rows)
+
+
+def sentence_embeddings(n_rows=40_000):
+    """Embed lines of scikit-learn's and SciPy's docstrings with all-MiniLM-L6-v2, once."""
+    cache = Path(tempfile.gettempdir()) / f"daskcluster-minilm-{n_rows}.npy"
+    if not cache.exists():
+        np.save(cache, _embed(_lines_of_prose(n_rows)))
+    return np.load(cache)
+
+
+def _lines_of_prose(n_lines):
+    import scipy
+    import sklearn
+
+    files = (f for package in (sklearn, scipy) for f in Path(package.__file__).parent.rglob("*.py"))
+    lines = {line.strip(" #") for file in files for line in file.read_text("utf-8").splitlines()}
+    prose = sorted(line for line in lines if re.fullmatch(r"([A-Za-z,.'-]+ ){5,}\S+", line))
+    return sorted(np.random.default_rng(0).permutation(prose)[:n_lines].tolist(), key=len)
+
+
+def _embed(lines):
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+    model = "Xenova/all-MiniLM-L6-v2"  # the ONNX export of the sentence-transformers model
+    tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json")).compile()
+    session, parts = InferenceSession(hf_hub_download(model, "onnx/model.onnx")), []
+    for start in range(0, len(lines), 256):
+        batch = tokenizer.encode_batch(lines[start : start + 256])
+        ids, mask = np.array([[line.ids, line.attention_mask] for line in batch]).transpose(1, 0, 2)
+        ids, mask = ids[:, mask.any(axis=0)], mask[:, mask.any(axis=0)]  # less padding
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+        parts.append((session.run(None, inputs)[0] * mask[..., None]).sum(axis=1))
+    rows = np.concatenate(parts).astype(np.float32)
+    return np.random.default_rng(0).permutation(rows / np.linalg.norm(rows, axis=1, keepdims=True))

@@ -18,25 +18,26 @@ SHAPES = [(2_000_000, 3, 16), (1_000_000, 16, 64), (400_000, 64, 256), (100_000,
 SHAPES += [(50_000, 768, 256)]
 
 
-def by_estimator(estimator, rows, start, **settings):
-    model = estimator(len(start), init=start, n_init=1, max_iter=ITERATIONS, tol=0, **settings)
-    return model.fit(rows).cluster_centers_
+def by_estimator(estimator, rows, start, n_iter, weights, **settings):
+    model = estimator(len(start), init=start, n_init=1, max_iter=n_iter, tol=0, **settings)
+    return model.fit(rows, sample_weight=weights).cluster_centers_
 
 
-def by_faiss(rows, start):
-    model = faiss.Kmeans(*start.shape[::-1], niter=ITERATIONS, max_points_per_centroid=len(rows))
-    model.train(rows, init_centroids=start)
+def by_faiss(rows, start, n_iter, weights):
+    model = faiss.Kmeans(*start.shape[::-1], niter=n_iter, max_points_per_centroid=len(rows))
+    model.train(rows, weights, init_centroids=start.astype(np.float32))
     return model.centroids
 
 
-def by_superkmeans(rows, start):
-    """It takes no starting centres, and its pruning is approximate."""
+def by_superkmeans(rows, start, n_iter, _):
+    """It takes no starting centres and no weights, and its pruning is approximate."""
     every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(rows)}
-    settings = {"hierarchical": False, "iters": ITERATIONS, "early_termination": False}
-    return superkmeans.SuperKMeans(*start.shape, **every_row, **settings).train(rows)
+    settings = {"hierarchical": False, "iters": n_iter, "early_termination": False}
+    model = superkmeans.SuperKMeans(*start.shape, **every_row, **settings)
+    return model.train(np.asarray(rows, np.float32))
 
 
-def race_lloyd(title, rows, n_clusters):
+def race_lloyd(title, rows, n_clusters, n_iter=ITERATIONS, weighted=False):
     contenders = {
         US: partial(by_estimator, dc.KMeans),
         "scikit-learn": partial(by_estimator, sklearn.cluster.KMeans),
@@ -45,10 +46,21 @@ def race_lloyd(title, rows, n_clusters):
         "faiss": by_faiss,
         "SuperKMeans": by_superkmeans,
     }
-    start = rows[:n_clusters].copy()
-    seconds, centers = race({name: partial(fit, rows, start) for name, fit in contenders.items()})
+    if len(rows) * n_clusters > 10**9:
+        del contenders["Elkan"]  # it keeps a bound for every row and centre
+    weights = None
+    if weighted:
+        weights = np.random.default_rng(0).exponential(size=len(rows)).astype(np.float32)
+        del contenders["SuperKMeans"]
+    start = rows[:n_clusters].astype(np.result_type(rows, np.float32))
+    fits = {name: partial(fit, rows, start, n_iter, weights) for name, fit in contenders.items()}
+    seconds, centers = race(fits)
     excess = sse(rows, centers[US]) / sse(rows, centers["scikit-learn"]) - 1
-    return report(title, seconds, f"SSE {excess:+.4%} against scikit-learn")
+    rate = 2 * rows.size * n_clusters * n_iter / seconds[US] / 1e9
+    remark = f"SSE {excess:+.4%} against scikit-learn; as if {rate:,.0f} GFLOP/s"
+    return report(
+        title, seconds, f"{remark} and {rows.nbytes * n_iter / seconds[US] / 1e9:.0f} GB/s"
+    )
 
 
 def lloyd():

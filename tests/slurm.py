@@ -62,7 +62,6 @@ def _configuration(folder):
         SlurmdPidFile={folder}/%n.pid
         SlurmdParameters=config_overrides
         SchedulerParameters=sched_interval=1,batch_sched_delay=0
-        ScronParameters=enable
         SelectType=select/cons_tres
         SelectTypeParameters=CR_CPU_Memory
         PartitionName=debug Nodes=ALL Default=YES State=UP
