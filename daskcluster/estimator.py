@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from daskcluster.blocks.block import Block, as_working_rows, working_type
+from daskcluster.blocks.block import Block
+from daskcluster.blocks.conversion import as_working_rows, working_type
 from daskcluster.blocks.scaling import Scaling
 from daskcluster.blocks.summary import summarize
 from daskcluster.display import facts_table

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from daskcluster.blocks.block import as_working_rows, working_type
+from daskcluster.blocks.conversion import as_working_rows, working_type
 from daskcluster.blocks.draws import Purpose, stream
 from daskcluster.blocks.kernels import Kernel, add_noise
 from daskcluster.blocks.scaling import Scaling

@@ -10,9 +10,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.blocks.assign import nearest_centers
-from daskcluster.blocks.block import Block, working_type
+from daskcluster.blocks.block import Block
+from daskcluster.blocks.conversion import unit_rows, working_type
 from daskcluster.blocks.distances import all_distances, assigned_squares
-from daskcluster.blocks.metric import Metric, unit_rows
+from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.minkowski import nearest_and_costs
 from daskcluster.blocks.nearest_rows import Leaders, find_leaders
 from daskcluster.blocks.scaling import scale_block

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block
+from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.draws import Purpose, generator
-from daskcluster.blocks.metric import unit_rows
 from daskcluster.blocks.packing import Frame
 from daskcluster.engine.progress import logger
 from daskcluster.engine.tasks import run_each

@@ -10,9 +10,15 @@ import pytest
 from helpers import overlapping, plain_lloyd_step, squares
 from numpy.testing import assert_allclose, assert_array_equal
 
-from daskcluster.blocks import packing
-from daskcluster.blocks.assign import Assigner, nearest_centers
-from daskcluster.blocks.packing import Frame, pack
+from daskcluster.blocks import assign, packing
+from daskcluster.blocks.assign import Assigner, Layout, nearest_centers
+from daskcluster.blocks.conversion import as_working_rows
+from daskcluster.blocks.packing import Frame
+
+
+@pytest.fixture(autouse=True)
+def _leads_even_for_few_centres(monkeypatch):
+    monkeypatch.setattr(assign, "_WORTH_LEADS", 0)
 
 
 def assert_nearest(labels, rows, centers):
@@ -23,7 +29,7 @@ def assert_nearest(labels, rows, centers):
 
 def follow_lloyd(rows, centers, weights=None, reused=True, n_steps=8):
     frame = Frame.around(rows)
-    assigner = Assigner(pack(rows, frame), weights, centers, reused)
+    assigner = Assigner(Layout(rows, frame), weights, centers, reused)
     for _ in range(n_steps):
         assert_nearest(assigner.assign(centers).labels(), rows, centers)
         expected = plain_lloyd_step(rows, centers, weights)
@@ -67,7 +73,7 @@ def test_awkward_data_gets_the_nearest_centre(kind, seed):
     n_features, k = [2, 11, 13, 70][seed], rng.integers(2, 150)
     rows = AWKWARD[kind](overlapping(1200, n_features, 10, seed), rng)
     frame, centers = Frame.around(rows), rows[:k].copy()
-    assigner = Assigner(pack(rows, frame), None, centers)
+    assigner = Assigner(Layout(rows, frame), None, centers)
     for _ in range(6):
         assert_nearest(assigner.assign(centers).labels(), rows, centers)
         assert_nearest(nearest_centers(rows, centers), rows, centers)
@@ -84,11 +90,37 @@ def test_rows_a_hair_from_the_boundary(n_features):
     assert_array_equal(nearest_centers(rows, centers), squares(rows, centers).argmin(axis=1))
 
 
+@pytest.mark.parametrize("band_tiles", [1, 3])
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_leads_hold_as_centres_creep_past_close_rows(n_features, band_tiles, monkeypatch):
+    monkeypatch.setattr(assign, "_band_tiles", lambda *_: band_tiles)
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(70, n_features))
+    rows = centers[np.repeat(rng.integers(70, size=(250, 2)), 16, axis=0)].mean(axis=1)
+    rows += rng.normal(size=rows.shape) * 1e-7
+    assigner = Assigner(Layout(rows, Frame.around(rows)), None, centers)
+    for size in 10 ** rng.uniform(-8, -1, 60):
+        assert_nearest(assigner.assign(centers).labels(), rows, centers)
+        centers = centers + size * rng.normal(size=centers.shape) * (rng.random((70, 1)) < 0.3)
+
+
+def test_runs_that_share_rows_survive_their_sorting():
+    rows, weights = overlapping(5000, 30, 80), np.random.default_rng(0).random(5000)
+    layout, starts = Layout(rows, Frame.around(rows)), [rows[:3], rows[:80], rows[80:150]]
+    assigners = [Assigner(layout, weights, centers) for centers in starts]
+    for _ in range(5):
+        for i, (assigner, centers) in enumerate(zip(assigners, starts, strict=True)):
+            assert_nearest(assigner.assign(centers).labels(), rows, centers)
+            starts[i] = plain_lloyd_step(rows, centers, weights)
+            assert_allclose(assigner.totals().means(layout.frame, centers), starts[i], atol=1e-12)
+    assert len(layout.packed.order) == 5000
+
+
 @pytest.mark.parametrize("n_features", [2, 20])
 def test_exact_ties_go_to_the_first_centre(n_features):
     rng = np.random.default_rng(0)
     rows = rng.integers(3, size=(2000, n_features)).astype(np.float32)
-    assigner = Assigner(pack(rows, Frame.around(rows)), None, rows[:150].astype(float))
+    assigner = Assigner(Layout(rows, Frame.around(rows)), None, rows[:150].astype(float))
     for start in (0, 0, 1, 200):
         centers = rows[start : start + 150].astype(float)
         assert_array_equal(assigner.assign(centers).labels(), squares(rows, centers).argmin(axis=1))
@@ -111,7 +143,7 @@ def test_a_far_row_leaves_no_rounding_behind():
     rows = np.append(overlapping(500, 2, 2), [[1e20, 1e20]], axis=0)
     frame = Frame.around(rows)
     before, after = np.array([[0, 0], [-1e21, 0]]), np.array([[0, 0], [1e20, 1e20]])
-    assigner = Assigner(pack(rows, frame), None, before)
+    assigner = Assigner(Layout(rows, frame), None, before)
     assigner.assign(before).totals()
     assert_allclose(assigner.assign(after).totals().means(frame, after)[0], rows[:-1].mean(axis=0))
 
@@ -127,15 +159,20 @@ def test_rows_that_are_not_finite_get_no_label(n_features):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 CPUs")
 @pytest.mark.parametrize(
-    ("cpu", "features", "tile_rows"), [("haswell", "+avx,+avx2,+fma", 4), ("generic", "", 2)]
+    ("cpu", "features", "batch"), [("haswell", "+avx,+avx2,+fma", 4), ("generic", "", 2)]
 )
-def test_other_cpus(cpu, features, tile_rows, tmp_path):
+def test_other_cpus(cpu, features, batch, tmp_path):
     settings = {"CPU_NAME": cpu, "CPU_FEATURES": features, "CACHE_DIR": str(tmp_path)}
     environment = os.environ | {f"NUMBA_{name}": value for name, value in settings.items()}
     script = (
         "import sys, pytest, daskcluster.blocks.tile as tile\n"
-        f"assert tile.TILE_ROWS == {tile_rows}\n"
+        f"assert tile.BATCH == {batch}\n"
         f"sys.exit(pytest.main([{__file__!r}, '-qx', '-k', 'not other_cpus']))"
     )
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
+
+
+def test_every_float16_widens_as_in_numpy():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 8)
+    assert_array_equal(as_working_rows(halves.T), halves.T.astype(np.float32))

@@ -2,25 +2,41 @@
 
 import numpy as np
 
-from daskcluster.blocks.center_table import group_shape, new_table, update_table
-from daskcluster.blocks.jit import frozen, kernel
-from daskcluster.blocks.packing import Frame, Packed, pack
-from daskcluster.blocks.sweep import STRIP_STEP, Bounds, Scratch, sweep
+from daskcluster.blocks.center_table import CenterTable
+from daskcluster.blocks.emit import LANES
+from daskcluster.blocks.packing import Frame, pack, words_per_row
+from daskcluster.blocks.rows import aligned_zeros, padded
+from daskcluster.blocks.sweep import Bounds, Scratch, sweep, sweep_with_leads
 from daskcluster.blocks.totals import RunningTotals, Totals
 
-_STRIP_BYTES = 2**18
 _SLICE_BYTES = 2**22
+_WORTH_LEADS = 900  # vector steps to score a tile; keeping its leads costs about as many
+_PACKING_COST = 24  # as that of scoring so many centres
+
+
+def _band_tiles(n_clusters: int, n_features: int) -> int:
+    """Return the tiles that share leads, so that those stay small; 0 if none are worth keeping."""
+    if n_clusters * (words_per_row(n_features) + 3) <= _WORTH_LEADS:
+        return 0
+    return -(-n_clusters // (LANES * max(n_features, 32)))
 
 
 def bytes_per_row(n_clusters: int, n_features: int) -> int:
     """Return the memory that a reused `Assigner` keeps for each row."""
-    return 4 * (3 + group_shape(n_clusters, n_features)[0])
+    band_rows = LANES * _band_tiles(n_clusters, n_features)
+    return 8 + (4 + 4 * padded(n_clusters) // band_rows if band_rows else 0)
 
 
-@kernel
-def _look_up(occupants: np.ndarray, slots: np.ndarray, labels: np.ndarray) -> None:
-    for row, slot in enumerate(slots):
-        labels[row] = occupants[slot] if slot >= 0 else -1
+class Layout:
+    """A block's packed rows, which all its runs share."""
+
+    def __init__(self, rows: np.ndarray, frame: Frame) -> None:
+        self.frame, self.packed = frame, pack(rows, frame)
+
+    def sort_by(self, labels: np.ndarray) -> None:
+        """Bring neighbours into the same tiles, which then have fewer centres near them."""
+        order = np.argsort(labels.astype(np.uint16), kind="stable")  # a radix sort
+        self.packed = pack(self.packed.rows, self.frame, order.astype(np.int32))
 
 
 class Assigner:
@@ -30,48 +46,68 @@ class Assigner:
 
     weights : (n_rows,) float64, or None
     centers : (k, n_features) float64, where the centres start
-    reused : whether it will see these centres move, which makes bounds worth their memory
+    reused : whether it will see these centres move, which makes leads worth their memory
     """
 
     def __init__(
-        self, packed: Packed, weights: np.ndarray | None, centers: np.ndarray, reused: bool = True
+        self, layout: Layout, weights: np.ndarray | None, centers: np.ndarray, reused: bool = True
     ) -> None:
-        self._packed, self._weights = packed, weights
-        self._table = new_table(packed, centers, by_neighbourhood=reused)
+        self._layout, self._packed, self._weights = layout, layout.packed, weights
+        n_tiles = len(layout.packed.tiles)
+        self._table = CenterTable.starting_at(centers)
+        self._scratch = Scratch.for_centers(len(centers))
         self._running: RunningTotals | None = None
-        self._fresh, self._reused = True, reused
+        self._fresh, self._unsorted_work = True, 0.0
 
-        n_rows, row_bytes = (
-            len(packed.rows),
-            packed.directions.shape[1] * packed.directions.itemsize,
-        )
-        strip_rows = min(max(_STRIP_BYTES // row_bytes, 256), 1024, n_rows + STRIP_STEP)
-        strip_rows -= strip_rows % STRIP_STEP
-        n_strips = -(-n_rows // strip_rows) if reused else 1
+        band_tiles = reused * _band_tiles(*centers.shape)
+        n_bands = band_tiles and -(-n_tiles // band_tiles)
         self._bounds = Bounds(
-            slots=np.zeros(n_rows, np.int32),
-            upper=np.empty((n_strips, strip_rows), np.float32),
-            lower=np.empty((n_strips, len(self._table.panels), strip_rows), np.float32),
+            labels=aligned_zeros((n_tiles, LANES), np.int32),
+            upper=aligned_zeros((band_tiles and n_tiles, LANES), np.float32),
+            leads=aligned_zeros((n_bands, padded(len(centers))), np.float32),
+            band_tiles=band_tiles,
         )
-        self._scratch = Scratch.for_strip(strip_rows)
 
     def assign(self, centers: np.ndarray) -> "Assigner":
         """Give each row its nearest centre; exact ties go to the first."""
-        update_table(self._table, self._packed, frozen(centers))
-        sweep(self._packed, self._table, self._bounds, self._scratch, self._fresh)
-        self._fresh = not self._reused
+        self._table.move_to(centers, self._layout.frame)
+        if not self._fresh and self._sorting_pays():
+            self._layout.sort_by(self._placed_labels)
+        if self._packed is not self._layout.packed:
+            self._packed, self._fresh = self._layout.packed, True
+            if self._running is not None:
+                self._running.reorder(self._packed)
+        if self._bounds.band_tiles:
+            sweep_with_leads(self._packed, self._table, self._bounds, self._scratch, self._fresh)
+        else:
+            sweep(self._packed, self._table, self._bounds.labels, self._scratch)
+        self._fresh = False
         return self
+
+    def _sorting_pays(self) -> bool:
+        """Tell whether passes in the given order, the coming one too, cost what sorting does."""
+        leads, n_clusters = self._bounds.leads, len(self._table.centers)
+        if len(self._layout.packed.order) or len(leads) < 64 or n_clusters < 2 * LANES:
+            return False
+        shifts = self._table.shifts[:n_clusters]
+        n_open = np.count_nonzero(leads[:: len(leads) // 16, :n_clusters][:16] <= 2 * shifts) / 16
+        self._unsorted_work += n_open + LANES
+        return self._unsorted_work >= n_clusters / 2 + _PACKING_COST
+
+    @property
+    def _placed_labels(self) -> np.ndarray:
+        return self._bounds.labels.reshape(-1)[: len(self._packed.rows)]
 
     def labels(self) -> np.ndarray:
         """Return (n_rows,) int32 labels, with -1 for a row that is not finite."""
-        labels = np.empty_like(self._bounds.slots)
-        _look_up(self._table.occupants, self._bounds.slots, labels)
+        labels, order = np.empty(len(self._packed.rows), np.int32), self._packed.order
+        labels[order if len(order) else ...] = self._placed_labels
         return labels
 
     def totals(self) -> Totals:
         if self._running is None:
-            self._running = RunningTotals(self._packed, self._weights, len(self._table.slots))
-        return self._running.update(self._bounds.slots, self._table.occupants)
+            self._running = RunningTotals(self._packed, self._weights, len(self._table.centers))
+        return self._running.update(self._placed_labels)
 
 
 def nearest_centers(
@@ -79,10 +115,12 @@ def nearest_centers(
 ) -> np.ndarray:
     """Return each row's nearest centre as (n_rows,) int32, or -1 if the row is not finite."""
     frame = frame or Frame.around(centers)
-    labels = np.empty(len(rows), np.int32)
-    # Slices stay in the cache from packing to scoring, and must repay laying out the centres.
-    step = max(_SLICE_BYTES // (rows.shape[1] * rows.itemsize), 8192)
+    table = CenterTable.starting_at(centers)
+    table.move_to(centers, frame)
+    labels, scratch = np.empty(padded(len(rows)), np.int32), Scratch.for_centers(len(centers))
+    # Slices stay in the cache from packing to scoring.
+    step = padded(_SLICE_BYTES // (rows.shape[1] * rows.itemsize) + 1)
     for start in range(0, len(rows), step):
-        assigner = Assigner(pack(rows[start : start + step], frame), None, centers, reused=False)
-        labels[start : start + step] = assigner.assign(centers).labels()
-    return labels
+        part = labels[start : start + step].reshape(-1, LANES)
+        sweep(pack(rows[start : start + step], frame), table, part, scratch)
+    return labels[: len(rows)]

@@ -6,24 +6,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from daskcluster.blocks.assign import Assigner, bytes_per_row
+from daskcluster.blocks.assign import Assigner, Layout, bytes_per_row
 from daskcluster.blocks.minkowski import nearest_and_costs
-from daskcluster.blocks.packing import Frame, Packed, pack
+from daskcluster.blocks.packing import Frame
 
 Result = TypeVar("Result")
-
-
-def working_type(dtype: np.dtype) -> np.dtype:
-    """Return the narrowest of float32 and float64 that holds every value of `dtype`."""
-    fits_float32 = dtype.itemsize <= (4 if dtype.kind == "f" else 2)
-    return np.dtype(np.float32 if fits_float32 else np.float64)
-
-
-def as_working_rows(rows: np.ndarray) -> np.ndarray:
-    """Return contiguous floats in native byte order, with NaN for masked values."""
-    if isinstance(rows, np.ma.MaskedArray):
-        rows = np.ma.filled(rows.astype(working_type(rows.dtype)), np.nan)
-    return np.ascontiguousarray(rows, working_type(rows.dtype))
 
 
 def add(left: Any, right: Any) -> Any:
@@ -70,7 +57,7 @@ class Block:
     ) -> None:
         self.rows, self.weights, self.start, self.kept = rows, weights, start, kept
         self.cache_bytes, self.labels = cache_bytes, labels
-        self._packed: tuple[Frame, Packed] | None = None
+        self._layout: Layout | None = None
         self.forget_runs()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -135,7 +122,7 @@ class Block:
             needed = len(self.rows) * bytes_per_row(*centers.shape) + 3 * centers.nbytes
             remember = run is not None and needed <= self._cache_left
             self._cache_left -= needed * remember
-            assigner = Assigner(self._pack(frame), self.weights, centers, reused=remember)
+            assigner = Assigner(self._laid_out(frame), self.weights, centers, reused=remember)
         yield assigner.assign(centers)
         if remember:
             self._assigners[run] = assigner
@@ -155,8 +142,7 @@ class Block:
             self._labelled[run] = centers.copy(), labels
         return labels
 
-    def _pack(self, frame: Frame) -> Packed:
-        held = self._packed
-        if held is None or (held[0] is not frame and not held[0].equals(frame)):
-            held = self._packed = frame, pack(self.rows, frame)
-        return held[1]
+    def _laid_out(self, frame: Frame) -> Layout:
+        if self._layout is None or not self._layout.frame.equals(frame):
+            self._layout = Layout(self.rows, frame)
+        return self._layout

@@ -6,8 +6,8 @@ import numpy as np
 
 from daskcluster.blocks.jit import frozen, kernel
 from daskcluster.blocks.minkowski import assigned_costs, nearest_and_costs
+from daskcluster.blocks.rows import pad_columns, squared_distance
 from daskcluster.blocks.totals import kernel_weights
-from daskcluster.blocks.vectors import pad_columns, squared_distance
 
 
 class Scatter(NamedTuple):

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskcluster.blocks.draws import scramble
+from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, kernel
 from daskcluster.blocks.pairs import PRODUCTS, four_costs
-from daskcluster.blocks.vectors import LANES, aligned_zeros, broadcast, exponential, padded, store
+from daskcluster.blocks.rows import aligned_zeros, padded, store
+from daskcluster.blocks.vectors import broadcast, exponential
 from daskcluster.errors import InputError, check_amount, check_choice
 
 # What each kernel is a function of: squared distances (2), Manhattan distances (1) or products.

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from daskcluster.errors import InputError, check_amount, check_choice
 
 METRICS = ("euclidean", "cosine", "manhattan", "minkowski")
@@ -39,10 +37,3 @@ class Metric(NamedTuple):
 
     def distance(self, costs: Any) -> Any:
         return costs / 2 if self.cosine else costs ** (1 / self.p)
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Scale rows to length one. A row of zeros has no direction, and becomes NaN."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.divide(rows, lengths[:, None], out=np.empty_like(rows), casting="same_kind")

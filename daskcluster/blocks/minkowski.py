@@ -2,22 +2,11 @@
 
 import numpy as np
 
+from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, helper, kernel
+from daskcluster.blocks.rows import load, load_ragged, pad_columns, store
 from daskcluster.blocks.totals import kernel_weights
-from daskcluster.blocks.vectors import (
-    LANES,
-    absolute,
-    broadcast,
-    fma,
-    greater,
-    load,
-    load_ragged,
-    pad_columns,
-    raised,
-    square_root,
-    store,
-    total,
-)
+from daskcluster.blocks.vectors import absolute, broadcast, fma, greater, raised, square_root, total
 
 
 @helper

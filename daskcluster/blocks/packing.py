@@ -1,27 +1,34 @@
-"""Narrow copies of rows, from which the tile computes lower bounds on distances.
+"""Narrow copies of rows, in tiles, from which distances can be bounded quickly.
 
-A row is moved into the frame in float64 and split three ways: its position along the data's main
-axis, and the length and direction of the rest. The direction is stretched to a fixed norm and
-rounded: to 16-bit integers, which x86 multiplies at twice the rate of floats from half the memory,
-or to float32. The dot product of two directions then has a known greatest error, the slack. Its
-effect grows with the lengths, which is why the main axis is taken out of them.
+A row is moved into the frame in float64. With few features it is then rounded to float32. With
+more, x86 multiplies 16-bit integers at twice the rate from half the memory. For that a row is split
+three ways: its position along the data's main axis, and the length and direction of the rest. The
+direction is stretched to a fixed norm and rounded, so that a dot product has a known greatest
+error, the slack. Its effect grows with the lengths, which is why the main axis is taken out.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.jit import frozen, kernel
+from daskcluster.blocks.emit import LANES
+from daskcluster.blocks.jit import frozen, helper, kernel
+from daskcluster.blocks.masks import exceeds, where
 from daskcluster.blocks.metric import Metric
-from daskcluster.blocks.tile import HAS_PAIRED_PRODUCTS, MARGIN
-from daskcluster.blocks.vectors import (
-    LANES,
+from daskcluster.blocks.rows import (
     aligned_zeros,
-    broadcast,
     load,
     load_ragged,
     pad_columns,
+    padded,
+    prefetch_row,
     store,
+)
+from daskcluster.blocks.tile import HAS_PAIRED_PRODUCTS, transpose_words
+from daskcluster.blocks.vectors import (
+    broadcast,
+    greater,
+    square_root,
     total,
 )
 
@@ -29,6 +36,8 @@ NORM = 32_000.0  # a direction's coordinates fit int16, and its dot products int
 SHORTEST = 1e-10  # shorter lengths are raised to this, which keeps scores clear of underflow
 LONGEST_ROW = 1e14  # longer rows could overflow a score, so their length counts as infinite
 ORIGIN, AXIS = range(2)
+_ROUNDING = 2.0**-24
+_AS_GIVEN = np.empty(0, np.int32)
 
 
 class Frame(NamedTuple):
@@ -41,21 +50,24 @@ class Frame(NamedTuple):
 
     @classmethod
     def around(cls, points: np.ndarray, metric: Metric = Metric()) -> "Frame":
-        points = points[:: -(-len(points) // 256)].astype(np.float64)
+        most = min(max(2**16 // points.shape[1], 32), 256)
+        points = points[:: -(-len(points) // most)].astype(np.float64)
         # Medians ignore outliers, and this kind is itself a data value, so that sums of
         # whole numbers stay exact.
         origin = np.partition(points, len(points) // 2, axis=0)[len(points) // 2]
         reach = np.sort(np.abs(points - origin).max(axis=1))
         reach = reach[reach > 0]
         exponent = np.frexp(reach[len(reach) // 2])[1] if len(reach) else 0
-        scale = 2.0 ** -int(np.clip(exponent, -500, 500))
+        scale = 2.0 ** -min(max(int(exponent), -500), 500)
         axis = np.zeros_like(origin)
-        if len(reach) and direction_type(len(origin)) == np.int16:
+        if len(reach) and _pairs_serve(len(origin)):
             axis = _main_axis(np.clip((points - origin) * scale, -4, 4))
         return cls(origin, scale, axis, metric)
 
     def equals(self, other: "Frame") -> bool:
-        return self.scale == other.scale and np.array_equal(self[::2], other[::2])
+        return self is other or (
+            self.scale == other.scale and np.array_equal(self[::2], other[::2])
+        )
 
 
 def _main_axis(points: np.ndarray) -> np.ndarray:
@@ -66,68 +78,114 @@ def _main_axis(points: np.ndarray) -> np.ndarray:
     return axis / norm if norm > 1e-100 else np.zeros_like(axis)
 
 
+def _pairs_serve(n_features: int) -> bool:
+    # With few features integers save little, and their error is large beside the gaps.
+    return HAS_PAIRED_PRODUCTS and 12 <= n_features <= 2**14
+
+
+def word_type(n_features: int) -> type:
+    return np.int32 if _pairs_serve(n_features) else np.float32
+
+
+def words_per_row(n_features: int) -> int:
+    return -(-n_features // 4) * 2 if _pairs_serve(n_features) else n_features
+
+
 class Packed(NamedTuple):
-    """Rows with their narrow copy. Positions and lengths are in the frame."""
+    """Rows with their narrow copy. Copies of the last row fill up the last tile."""
 
     rows: np.ndarray  # (n_rows, n_features) float32 or float64, as given
-    directions: np.ndarray  # (n_rows, n_features) float32, or int16 padded to an even width
-    lengths: np.ndarray  # (n_rows,) float32
-    positions: np.ndarray  # (n_rows,) float32
+    order: np.ndarray  # (n_rows,) int32, the row in each place; or empty, for the given order
+    tiles: np.ndarray  # (n_tiles, n_words, 16) float32, or int32 that each hold two int16
+    lengths: np.ndarray  # (n_tiles, 16) float32 in the frame; inf for a row too long, or NaN
+    positions: np.ndarray  # (n_tiles, 16) float32 in the frame
     basis: np.ndarray  # (2, padded features) float64: the frame's ORIGIN and AXIS
     scale: float
-    slack: float
+    half_slack: float  # half the most by which rounding to int16 can change a dot product
+    margin: float  # the most by which float32 steps can change a score, over |x|^2 + |c|^2
 
 
-def direction_type(n_features: int) -> type:
-    # With few features integers save little, and their error is large beside the gaps.
-    return np.int16 if HAS_PAIRED_PRODUCTS and 12 <= n_features <= 2**14 else np.float32
+@helper
+def row_at(packed: Packed, place: int) -> int:
+    place = min(place, len(packed.rows) - 1)
+    return packed.order[np.uintp(place)] if len(packed.order) else place
 
 
 @kernel
-def _fill(packed: Packed, longest: float, exact_positions: np.ndarray) -> None:
-    rows, directions, lengths, positions, basis, scale, _ = packed
-    n_rows, n_features = rows.shape
-    # Each step waits on the one before, so a few rows go through it together.
-    for start in range(0, n_rows, len(exact_positions)):
-        stop = min(start + len(exact_positions), n_rows)
-        for row in range(start, stop):
+def _fill_floats(packed: Packed, longest: float) -> None:
+    rows, _, tiles, lengths, _, basis, scale, _, _ = packed
+    for tile in range(len(tiles)):
+        words = tiles[tile]
+        for lane in range(LANES):
+            row = np.uintp(row_at(packed, tile * LANES + lane))
+            if len(packed.order):
+                prefetch_row(rows, row_at(packed, (tile + 2) * LANES + lane), 512)
+            for feature in range(len(words)):
+                words[feature, lane] = (rows[row, feature] - basis[ORIGIN, feature]) * scale
+    for tile in range(len(tiles)):
+        squares = broadcast(0.0)
+        for feature in range(tiles.shape[1]):
+            squares = squares + load(tiles[tile], feature, 0) * load(tiles[tile], feature, 0)
+        tame = exceeds(broadcast(longest**2), squares)
+        store(lengths, tile, 0, where(tame, square_root(squares), broadcast(np.inf)))
+
+
+@kernel
+def _fill_pairs(
+    packed: Packed, longest: float, sums: np.ndarray, halves: np.ndarray, words: np.ndarray
+) -> None:
+    """`sums` is (2, 16) of scratch; `halves` and `words` are one scratch tile, row by row."""
+    rows, _, tiles, lengths, positions, basis, scale, _, _ = packed
+    for tile in range(len(tiles)):
+        for lane in range(LANES):
+            row = row_at(packed, tile * LANES + lane)
+            prefetch_row(rows, row_at(packed, (tile + 1) * LANES + lane), 512)
             squares = products = broadcast(0.0)
-            for column in range(0, n_features, LANES):
+            for column in range(0, rows.shape[1], LANES):
                 offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
                 squares = squares + offset * offset
                 products = products + offset * load(basis, AXIS, column)
-            square, position = total(squares), total(products) if directions.itemsize == 2 else 0.0
-            rest = np.sqrt(max(square - position * position, 1e-8 * square)) * scale
-            lengths[row] = max(rest, SHORTEST) if square * scale * scale <= longest**2 else np.inf
-            positions[row], exact_positions[row - start] = position * scale, position
-        for row in range(start, stop):
-            stretch = broadcast(NORM * scale / lengths[row])
-            position_lanes = broadcast(exact_positions[row - start])
-            for column in range(0, n_features, LANES):  # what overhangs, the next row overwrites
+            sums[0, lane], sums[1, lane] = total(squares), total(products)
+
+        squares, along, unit = load(sums, 0, 0), load(sums, 1, 0), broadcast(scale)
+        rest = square_root(greater(squares - along * along, broadcast(1e-8) * squares)) * unit
+        tame = exceeds(broadcast(longest**2), squares * unit * unit)
+        store(lengths, tile, 0, where(tame, greater(rest, broadcast(SHORTEST)), broadcast(np.inf)))
+        store(positions, tile, 0, along * unit)
+        store(sums, 0, 0, broadcast(NORM * scale) / load(lengths, tile, 0))
+
+        for lane in range(LANES):
+            row = row_at(packed, tile * LANES + lane)
+            stretch, position = broadcast(sums[0, lane]), broadcast(sums[1, lane])
+            for column in range(0, rows.shape[1], LANES):
                 offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
-                offset = offset - position_lanes * load(basis, AXIS, column)
-                store(directions, row, column, offset * stretch)
+                offset = offset - position * load(basis, AXIS, column)
+                store(halves, lane, column, offset * stretch)
+        for first in range(0, tiles.shape[1], LANES):
+            transpose_words(words, first, tiles[tile])
 
 
-def pack_like(rows: np.ndarray, model: Packed, longest: float = LONGEST_ROW) -> Packed:
-    """Pack rows in the frame of others. One that is NaN or beyond `longest` gets length inf."""
-    _, directions, _, _, *frame = model
-    directions = aligned_zeros((len(rows), directions.shape[1]), directions.dtype.type)
-    packed = Packed(frozen(rows), directions, *np.empty((2, len(rows)), np.float32), *frame)
-    _fill(packed, longest, np.empty(16))
-    return packed
-
-
-def pack(rows: np.ndarray, frame: Frame) -> Packed:
+def pack(
+    rows: np.ndarray, frame: Frame, order: np.ndarray = _AS_GIVEN, longest: float = LONGEST_ROW
+) -> Packed:
     """Pack (n_rows, n_features) float32 or float64 rows."""
-    n_features = rows.shape[1]
-    if direction_type(n_features) == np.int16:
-        rounding = np.sqrt(n_features) / 2  # the greatest length of a direction's rounding error
-        slack = rounding * (2 * NORM + rounding)
-        empty, axis = np.empty((0, n_features + n_features % 2), np.int16), frame.axis
+    n_tiles, n_features = padded(len(rows)) // LANES, rows.shape[1]
+    paired, n_words = _pairs_serve(n_features), words_per_row(n_features)
+    rounding = n_features**0.5 / 2  # the greatest length of a direction's rounding error
+    margin = (24 if paired else n_features + 14) * _ROUNDING
+    packed = Packed(
+        frozen(rows),
+        order,
+        aligned_zeros((n_tiles, n_words, LANES), word_type(n_features)),
+        *aligned_zeros((2, n_tiles, LANES), np.float32),
+        basis=pad_columns(np.array([frame.origin, frame.axis])),
+        scale=frame.scale,
+        half_slack=paired * float(np.ceil(rounding * (NORM + rounding / 2))),
+        margin=margin if margin < 0.1 else np.inf,
+    )
+    if paired:
+        words = aligned_zeros((LANES, padded(n_words)), np.int32)
+        _fill_pairs(packed, longest, np.empty((2, LANES)), words.view(np.int16), words)
     else:
-        slack = (n_features + 2) * 2.0**-24 * NORM**2
-        empty, axis = np.empty((0, n_features), np.float32), np.zeros(n_features)
-    basis = pad_columns(np.array([frame.origin, axis]))
-    slack = float(np.ceil(slack + MARGIN * NORM**2))
-    return pack_like(rows, Packed(empty, empty, empty, empty, basis, frame.scale, slack))
+        _fill_floats(packed, longest)
+    return packed

@@ -4,21 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.minkowski import power
-from daskcluster.blocks.vectors import (
-    LANES,
-    absolute,
-    aligned_zeros,
-    broadcast,
-    fma,
-    greater,
-    lesser,
-    load,
-    square_root,
-    store,
-)
+from daskcluster.blocks.rows import aligned_zeros, load, store
+from daskcluster.blocks.vectors import absolute, broadcast, fma, greater, lesser, square_root
 
 PRODUCTS = 0.0  # in place of p: dot products rather than distances
 _SUM, _LEAST, _GREATEST = range(3)

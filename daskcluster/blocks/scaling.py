@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block
-from daskcluster.blocks.metric import unit_rows
+from daskcluster.blocks.conversion import unit_rows
 
 
 class Scaling(NamedTuple):

@@ -5,18 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block
+from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, kernel
+from daskcluster.blocks.rows import aligned_zeros, load, load_ragged, padded, store
 from daskcluster.blocks.totals import kernel_weights
-from daskcluster.blocks.vectors import (
-    LANES,
-    broadcast,
-    greater,
-    lesser,
-    load,
-    load_ragged,
-    pad_columns,
-    store,
-)
+from daskcluster.blocks.vectors import broadcast, greater, lesser
 
 LARGEST_VALUE = 1e140  # weighted sums of squares overflow float64 not far beyond
 
@@ -92,6 +85,21 @@ def _accumulate(rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
             store(out, _HIGH, column, high)
 
 
+def _moments(rows: np.ndarray, weights: np.ndarray | None, pivot: np.ndarray) -> np.ndarray:
+    """Return the sums and squares around the pivot, and the lows and highs."""
+    n_rows, n_features = rows.shape
+    if weights is None and n_features < LANES and n_rows >= 4096:  # side by side, rows fill lanes
+        n_whole = n_rows - n_rows % LANES
+        wide = _moments(rows[:n_whole].reshape(-1, LANES * n_features), None, np.tile(pivot, LANES))
+        rest = _moments(rows[n_whole:], None, pivot)
+        parts = np.hstack([wide, rest]).reshape(4, -1, n_features)
+        return np.array([*parts[:2].sum(axis=1), parts[2].min(axis=0), parts[3].max(axis=0)])
+    out = aligned_zeros((5, padded(n_features)), np.float64)
+    out[_PIVOT, :n_features], out[_LOW], out[_HIGH] = pivot, np.inf, -np.inf
+    _accumulate(frozen(rows), kernel_weights(weights), out)
+    return out[_SUM:, :n_features]
+
+
 def summarize(block: Block) -> Summary:
     """Summarise a block. If it has flaws, only they and `n_rows` mean anything."""
     rows, weights = block.rows, block.weights
@@ -106,9 +114,8 @@ def summarize(block: Block) -> Summary:
             return blank._replace(bad_weights=bad_weights)
 
     pivot = rows[0 if weights is None else weights.argmax()]  # spares the squares cancellation
-    out = pad_columns(np.array([pivot, zeros, zeros, extreme, -extreme]))
-    _accumulate(frozen(rows), kernel_weights(weights), out)
-    pivot, sums, squares, low, high = out[:, :n_features]
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums, squares, low, high = _moments(rows, weights, pivot)
     if not np.isfinite(squares).all() or max(-low.min(), high.max()) > LARGEST_VALUE:
         missing = Flaws.where(block, np.isnan(rows).any(axis=1))
         huge = Flaws.where(block, (np.abs(rows) > np.float64(LARGEST_VALUE)).any(axis=1))

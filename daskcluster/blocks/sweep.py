@@ -1,269 +1,262 @@
-"""One assignment pass over a block: prune by bounds, screen in the tile, settle in float64.
+"""One assignment pass over a block: prune by leads, screen in tiles, settle in float64.
 
-A row keeps an upper bound on the distance to its own centre and, for each group of centres, a
-lower bound on the distance to the others (Hamerly 2010; Ding et al. 2015). The tile renews the
-bounds that overlap. A label is accepted only when every lower bound exceeds the upper one, and
-any other row is settled by direct differences. So the labels are those of plain float64
-arithmetic, whatever was pruned and on any CPU.
+A row's best score gives an upper bound on its distance, and so a limit. Every centre whose score is
+within that limit contends, and a row with several contenders is settled by direct differences. So
+the labels are those of plain float64 arithmetic, whatever was pruned and on any CPU.
 
-Rows go in strips that fit the CPU's cache. Loops over a whole strip have no branches, so that
-they vectorise; that is cheaper than visiting only the rows concerned.
+For each centre a tile keeps a lead: the least by which that centre is farther from one of its rows
+than the row's upper bound. Moving centres wear the leads down, as in Elkan (2003). A pass scores
+the rows' own centres, and then only those whose lead is gone.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.center_table import ROUND_DOWN, ROUND_UP, UNDERFLOW, CenterTable
+from daskcluster.blocks.center_table import FAR, NONE, ROUND_DOWN, ROUND_UP, UNDERFLOW, CenterTable
+from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import helper, kernel
-from daskcluster.blocks.packing import NORM, Packed
-from daskcluster.blocks.tile import LOOKAHEAD, MARGIN, TILE_ROWS, Tile, rank_tile, screen_tile
+from daskcluster.blocks.masks import exceeds, first_of_each, list_bits, not_above, where
+from daskcluster.blocks.packing import Packed, row_at
+from daskcluster.blocks.rows import aligned_zeros, padded, prefetch_row, squared_distance
+from daskcluster.blocks.tile import BATCH, find_gaps, is_paired, rank_batch, score_batch
 from daskcluster.blocks.vectors import (
-    LANES,
-    lanes_not_above,
-    list_bits,
-    lowest_bit,
-    prefetch_row,
-    select,
-    squared_distance,
+    Vector,
+    absolute,
+    floats,
+    fma,
+    gather,
+    greater,
+    highest,
+    integers,
+    lanes,
+    lesser,
+    put,
+    square_root,
 )
 
-STRIP_STEP = 64  # a strip's length is a multiple of this
-_UNRANKED = np.iinfo(np.int64).max
+Ranking = tuple[Vector, Vector, Vector]  # each row's best score, its second best, and best centre
 
 
 class Bounds(NamedTuple):
-    """What each row remembers, in the units of the frame."""
+    """What a block remembers, in the units of the frame. Without leads it needs no `upper`."""
 
-    slots: np.ndarray  # (n_rows,) int32, the slot of its centre, or -1 if it is not finite
-    upper: np.ndarray  # (n_strips, strip rows) float32
-    lower: np.ndarray  # (n_strips, n_groups, strip rows) float32
+    labels: np.ndarray  # (n_tiles, 16) int32, or -1 for a row that is not finite
+    upper: np.ndarray  # (n_tiles, 16) float32, on the distance to that centre
+    leads: np.ndarray  # (n_bands, padded k) float32, the least over a band of tiles; or empty
+    band_tiles: int
 
 
 class Scratch(NamedTuple):
-    """Working space for one strip."""
+    """Working space for one tile."""
 
-    picks: np.ndarray  # intp
-    leaders: np.ndarray  # int64: the best key, then the second-best of its group, then the group
-    ranks: np.ndarray  # int64: the same for each pick of one group
-    keys: np.ndarray  # (2, n) int32
-    floors: np.ndarray  # float32
-    least: np.ndarray  # float32: each row's least lower bound
-    exact: np.ndarray  # float64
+    listed: np.ndarray  # int32, the centres to score
+    scores: np.ndarray  # (n, 16) float32, for each listed centre
+    gaps: np.ndarray  # float32, for each listed centre: the least by which it fails to contend
+    leads: np.ndarray  # float32, for each centre
+    band_leads: np.ndarray
+    exact: np.ndarray  # (16,) float64
 
     @classmethod
-    def for_strip(cls, strip_rows: int) -> "Scratch":
-        size = strip_rows + LOOKAHEAD
-        picks, leaders, ranks = np.zeros((3, size), np.int64)
-        floors, least = np.zeros((2, size), np.float32)
-        keys, exact = np.zeros((2, size), np.int32), np.empty(size)
-        return cls(picks, leaders, ranks, keys, floors, least, exact)
+    def for_centers(cls, n_clusters: int) -> "Scratch":
+        size = padded(n_clusters) + 2 * LANES
+        memory = aligned_zeros((LANES + 4, size), np.float32)
+        listed, scores = memory[0].view(np.int32), memory[4:].reshape(size, LANES)
+        return cls(listed, scores, memory[1], memory[2], memory[3], np.empty(LANES))
 
 
 @helper
-def _pick_open(lower: np.ndarray, upper: np.ndarray, picks: np.ndarray) -> int:
-    """List the rows whose bounds overlap, and fill up the last tile with the first of them."""
-    count = 0
-    for start in range(0, len(upper), STRIP_STEP):
-        bits = 0
-        for part in range(0, STRIP_STEP, LANES):
-            bits |= lanes_not_above(lower, upper, start + part) << part
-        count = list_bits(bits, start, picks, count)
-    for spare in range(TILE_ROWS):
-        picks[np.uintp(count + spare)] = picks[0]
-    return count
+def _unranked() -> Ranking:
+    return floats(np.inf), floats(np.inf), integers(0)
 
 
 @helper
-def _floor(key: int, place_mask: int) -> float:
-    """Return the lower bound on a distance that a key stands for."""
-    return np.sqrt(np.int32(key & ~place_mask).view(np.float32)) * ROUND_DOWN
-
-
-@helper
-def _reset(n_rows: int, upper: np.ndarray, lower: np.ndarray, least: np.ndarray) -> None:
-    """Open every bound of a strip's rows, and close those of the padding after them."""
-    for i in range(len(upper)):
-        upper[i] = 0
-        least[i] = 0 if i < n_rows else np.inf
-    for group in range(len(lower)):
-        for i in range(len(upper)):
-            lower[group, i] = least[i]
-
-
-@helper
-def _loosen(
-    slots: np.ndarray, upper: np.ndarray, lower: np.ndarray, least: np.ndarray, table: CenterTable
-) -> None:
-    """Widen a strip's bounds by the centres' shifts."""
-    for i in range(len(slots)):
-        upper[i] = (upper[i] + table.shifts[np.uint32(slots[i])]) * ROUND_UP
-    for i in range(len(upper)):
-        least[i] = np.inf
-    for group in range(len(lower)):
-        shift = table.group_shifts[group]
-        for i in range(len(slots)):
-            bound = lower[group, i] = lower[group, i] * ROUND_DOWN - shift
-            least[i] = select(bound < least[i], bound, least[i])
-
-
-@helper
-def _rank_group(
-    tile: Tile, n_picks: int, group: int, lower: np.ndarray, place_mask: int, scratch: Scratch
-) -> None:
-    """Renew the picks' bounds on one group, and let its best centre challenge their leaders."""
-    picks, leaders, ranks, keys, floors, _, _ = scratch
-    for start in range(0, n_picks, TILE_ROWS):
-        rank_tile(tile, start, place_mask, keys)
-    for pick in range(n_picks):
-        best, second = keys[0, pick], keys[1, pick]
-        best = best if best > 0 else np.int32(best & place_mask)  # a negative score counts as 0
-        floors[pick] = _floor(best, place_mask)
-        ranks[pick] = np.int64(best) << 32 | max(second, np.int32(0)) & ~place_mask | group
-    for pick in range(n_picks):
-        i = np.uintp(picks[pick])
-        lower[i] = floors[pick]
-        leaders[i] = min(leaders[i], ranks[pick])
-
-
-@helper
-def _adopt_leaders(
-    slots: np.ndarray,
-    upper: np.ndarray,
-    lower: np.ndarray,
-    strip: Packed,
+def _rank(
+    packed: Packed,
+    tile: int,
     table: CenterTable,
     scratch: Scratch,
-) -> None:
-    """Give each ranked row its leader, with that centre's upper bound."""
-    leaders, seconds, least = scratch.leaders, scratch.floors, scratch.least
-    groups, center_lengths = scratch.keys[0], scratch.keys[1].view(np.float32)
-    bits = np.int32(table.place_bits)
-    mask = np.int32((1 << bits) - 1)
-    for i in range(len(slots)):
-        ranked = leaders[i] != _UNRANKED
-        group = np.int32(leaders[i] & mask)
-        slot = np.int32(group << bits | leaders[i] >> 32 & mask)
-        slots[i], groups[i] = select(ranked, slot, slots[i]), select(ranked, group, -1)
-        seconds[i] = _floor(leaders[i], mask)
-    for i in range(len(slots)):
-        center_lengths[i] = table.lengths[np.uint32(slots[i])]
-
-    # A score is low by at most twice what was taken off it, and its key by the place bits.
-    cross, margin = np.float32(4 * strip.slack / NORM**2), np.float32(4 * MARGIN)
-    truncation = np.float32(1 + (mask + 64) * 2.0**-22)
-    for i in range(len(slots)):
-        error = cross * strip.lengths[i] * center_lengths[i] + np.float32(2 * UNDERFLOW)
-        error += margin * strip.positions[i] * strip.positions[i]
-        score = np.int32(leaders[i] >> 32 & ~mask).view(np.float32)
-        upper[i] = select(groups[i] >= 0, np.sqrt((score + error) * truncation), upper[i])
-        least[i] = np.inf
-    for other in range(len(lower)):
-        for i in range(len(slots)):
-            bound = lower[other, i] = select(groups[i] == other, seconds[i], lower[other, i])
-            least[i] = select(bound < least[i], bound, least[i])
+    span: tuple[int, int],
+    ranking: Ranking,
+) -> Ranking:
+    for start in range(span[0], span[1], BATCH):
+        batch = score_batch(packed, tile, table, scratch.listed, start)
+        ranking = rank_batch(ranking, batch, scratch.listed, start, scratch.scores)
+    return ranking
 
 
 @helper
-def _settle(
-    strip: Packed,
-    slots: np.ndarray,
-    upper: np.ndarray,
-    lower: np.ndarray,
-    table: CenterTable,
+def _limits(
+    packed: Packed, tile: int, table: CenterTable, ranking: Ranking
+) -> tuple[Vector, Vector]:
+    """Return each row's upper bound, and the highest score that contends."""
+    lengths, positions = lanes(packed.lengths, tile), lanes(packed.positions, tile)
+    best = ranking[0] + floats(2 * UNDERFLOW)
+    if is_paired(packed.tiles):
+        best = fma(lengths, gather(table.errors, ranking[2]), best)
+    # The best centre is no longer than the row plus their distance, which bounds its rounding.
+    rounding = (lengths * lengths + positions * positions) * floats(packed.margin)
+    square = fma(rounding, floats(5), best) * floats(1 + 8 * packed.margin)
+    square = where(exceeds(floats(0.8 * FAR), square), square, floats(np.inf))
+    limit = fma(square, floats(12 * packed.margin), fma(rounding, floats(6), best))
+    return square_root(square), limit
+
+
+@helper
+def _label(
+    packed: Packed,
+    tile: int,
+    centers: np.ndarray,
     scratch: Scratch,
+    count: int,
+    ranking: Ranking,
+    limit: Vector,
+    labels: np.ndarray,
 ) -> None:
-    """Decide close calls by direct differences. Exact ties go to the first centre."""
-    picks, exact, masks = scratch.picks, scratch.exact, scratch.keys[0]
-    n_close = _pick_open(scratch.least, upper, picks)
-    if n_close == 0:
+    """Take the best centres, but settle close calls by direct differences; ties go to the first."""
+    put(labels, tile, ranking[2])
+    close, exact = not_above(ranking[1], limit), scratch.exact
+    if not close:
         return
-    for position, i in enumerate(picks[:n_close]):
-        prefetch_row(strip.rows, picks[position + 2], 4096)
-        if strip.lengths[i] < np.inf:
-            exact[i] = squared_distance(strip.rows, i, table.centers, table.occupants[slots[i]])
-            upper[i] = np.sqrt(exact[i]) * strip.scale * ROUND_UP
-        else:  # its scores mean nothing, and an infinite bound keeps every group open
-            exact[i], upper[i], slots[i] = np.inf, np.inf, -1
-
-    for group in range(len(lower)):
-        n_picks = _pick_open(lower[group], upper, picks)
-        tile = _tile(strip, picks, table, group)
-        for start in range(0, n_picks, TILE_ROWS):
-            for panel in range(len(tile.panels)):
-                screen_tile(tile, start, panel, upper, masks)
-                for pick in range(min(TILE_ROWS, n_picks - start)):
-                    i, bits = picks[start + pick], np.int64(masks[pick])
-                    while bits and i < len(slots):
-                        slot = (group << table.place_bits) + panel * LANES + lowest_bit(bits)
-                        bits &= bits - 1
-                        _contest(strip.rows, i, slot, slots, lower, exact, table)
+    for lane in range(LANES):
+        if close >> lane & 1:
+            labels[tile, lane], exact[lane] = -1, np.inf
+            prefetch_row(packed.rows, row_at(packed, tile * LANES + lane), 2048)
+    for j in range(count):
+        center, contested = scratch.listed[j], not_above(lanes(scratch.scores, j), limit) & close
+        if not contested or center >= len(centers):
+            continue
+        scratch.gaps[j] = np.nan  # it has no lead
+        for lane in range(LANES):
+            if contested >> lane & 1:
+                row = row_at(packed, tile * LANES + lane)
+                square = squared_distance(packed.rows, row, centers, center)
+                if square < exact[lane] or (square == exact[lane] and center < labels[tile, lane]):
+                    labels[tile, lane], exact[lane] = center, square
+                elif np.isnan(square):
+                    close ^= 1 << lane
 
 
 @helper
-def _contest(
-    rows: np.ndarray,
-    i: int,
-    slot: int,
-    slots: np.ndarray,
-    lower: np.ndarray,
-    exact: np.ndarray,
-    table: CenterTable,
-) -> None:
-    """Move row `i` to the centre in `slot` if that is nearer than its own."""
-    center, held = table.occupants[slot], slots[i]
-    if center < 0 or slot == held:
-        return
-    distance = squared_distance(rows, i, table.centers, center)
-    tied = distance == exact[i] and held >= 0 and center < table.occupants[held]
-    if distance < exact[i] or tied:
-        if held >= 0:
-            lower[held >> table.place_bits, i] = 0  # that bound left the loser out
-        slots[i], exact[i] = slot, distance
+def _end_list(listed: np.ndarray, count: int, table: CenterTable) -> int:
+    """Fill up the last batch with an entry that is no centre; return the new count."""
+    put(listed, count, integers(len(table.shifts)))
+    return (count + BATCH - 1) & -BATCH
 
 
 @helper
-def _tile(strip: Packed, picks: np.ndarray, table: CenterTable, group: int) -> Tile:
-    panels, terms = table.panels[group], table.terms[group]
-    return Tile(strip.directions, strip.lengths, strip.positions, picks, panels, terms, strip.slack)
+def _list_all(listed: np.ndarray, table: CenterTable) -> int:
+    for center in range(len(table.shifts)):
+        listed[center] = center
+    return len(table.shifts)
+
+
+@helper
+def _list_owners(labels: np.ndarray, tile: int, table: CenterTable, scratch: Scratch) -> int:
+    firsts, count = first_of_each(lanes(labels, tile)), 0
+    for lane in range(LANES):
+        owner = scratch.listed[np.uintp(count)] = labels[np.uintp(tile), lane]
+        scratch.leads[np.uint32(owner)] = np.inf  # so that it is not listed again
+        count += firsts >> lane & 1
+    return _end_list(scratch.listed, count, table)
+
+
+@helper
+def _list_rivals(rise: float, table: CenterTable, scratch: Scratch, count: int) -> int:
+    for start in range(0, len(table.shifts), LANES):
+        gone = not_above(lanes(scratch.leads, start), floats(min(rise, np.float32(NONE))))
+        count = list_bits(gone, start, scratch.listed, count)
+    return _end_list(scratch.listed, count, table)
+
+
+@helper
+def _wear_leads(before: np.ndarray, table: CenterTable, rise: float, leads: np.ndarray) -> bool:
+    """Take the centres' shifts off the leads; tell whether `rise` would end any of them."""
+    gone = 0
+    for start in range(0, len(before), LANES):
+        worn = lanes(before, start) * floats(ROUND_DOWN) - lanes(table.shifts, start)
+        put(leads, start, worn)
+        gone |= not_above(worn, floats(rise))
+    return gone != 0
+
+
+@helper
+def _rise(upper: Vector, before: Vector) -> float:
+    """Return the most by which an upper bound has grown; inf for one that is infinite."""
+    rises = fma(absolute(upper - before), floats(ROUND_UP - 1), upper - before)
+    return highest(lesser(rises, floats(np.inf)))
+
+
+@helper
+def _renew_leads(table: CenterTable, scratch: Scratch, count: int, top: float, rise: float) -> None:
+    """Set the listed centres' leads from their gaps. `top` is the greatest upper bound."""
+    leads, gaps = scratch.leads, scratch.gaps
+    for start in range(0, len(table.shifts), LANES):
+        put(leads, start, lanes(leads, start) - floats(rise))
+    for start in range(0, count, LANES):
+        # A gap in squares is worth least to the farthest row: sqrt(top^2 + gap) - top.
+        gap, tops = lanes(gaps, start), floats(top)
+        gap = where(exceeds(floats(0), gap), floats(NONE), gap)  # it owns every row
+        put(gaps, start, gap / (square_root(fma(tops, tops, gap)) + tops) * floats(ROUND_DOWN))
+    for start in range(0, count, BATCH):
+        for j in range(BATCH):
+            leads[np.uint32(scratch.listed[np.uintp(start + j)])] = gaps[np.uintp(start + j)]
+
+
+@helper
+def _sweep_tile(
+    packed: Packed, tile: int, table: CenterTable, bounds: Bounds, scratch: Scratch, fresh: bool
+) -> None:
+    """Bring one tile up to date, and leave its leads in the scratch."""
+    before, ranking, done = lanes(bounds.upper, tile), _unranked(), 0
+    if fresh:
+        count = _list_all(scratch.listed, table)
+    else:
+        upper = (before + gather(table.shifts, lanes(bounds.labels, tile))) * floats(ROUND_UP)
+        rise, leads = _rise(upper, before), bounds.leads[tile // bounds.band_tiles]
+        if not _wear_leads(leads, table, rise, scratch.leads):
+            put(bounds.upper, tile, upper)
+            _renew_leads(table, scratch, 0, np.float32(0), rise)
+            return
+        # Distances to the rows' own centres grow far less than those centres move.
+        done = _list_owners(bounds.labels, tile, table, scratch)
+        ranking = _rank(packed, tile, table, scratch, (0, done), ranking)
+        rise = _rise(_limits(packed, tile, table, ranking)[0], before)
+        count = _list_rivals(rise, table, scratch, done)
+    ranking = _rank(packed, tile, table, scratch, (done, count), ranking)
+    upper, limit = _limits(packed, tile, table, ranking)
+    for start in range(0, count, BATCH):
+        find_gaps(scratch.scores, start, limit, scratch.gaps)
+    _label(packed, tile, table.centers, scratch, count, ranking, limit, bounds.labels)
+    put(bounds.upper, tile, upper)
+    _renew_leads(table, scratch, count, highest(upper), _rise(upper, before))
 
 
 @kernel
-def sweep(
+def sweep_with_leads(
     packed: Packed, table: CenterTable, bounds: Bounds, scratch: Scratch, fresh: bool
 ) -> None:
-    """Bring `bounds.slots` up to date with the table's centres.
+    """Bring the bounds of finite rows up to date. When `fresh`, nothing is known yet."""
+    for band, kept in enumerate(bounds.leads):
+        prefetch_row(bounds.leads, min(band + 2, len(bounds.leads) - 1), 4096)
+        first = band * bounds.band_tiles
+        last = min(first + bounds.band_tiles, len(bounds.labels)) - 1
+        for tile in range(first, last + 1):
+            _sweep_tile(packed, tile, table, bounds, scratch, fresh)
+            for start in range(0, len(kept), LANES):
+                leads = lanes(scratch.leads, start)
+                leads = greater(leads, floats(-np.inf))  # for NaN
+                if tile > first:
+                    leads = lesser(leads, lanes(scratch.band_leads, start))
+                put(kept if tile == last else scratch.band_leads, start, leads)
 
-    When `fresh`, nothing is known yet, and the bounds may be a single strip that is reused. Only
-    then may rows be other than finite.
-    """
-    rows, directions, lengths, positions, basis, scale, slack = packed
-    picks, least = scratch.picks, scratch.least
-    strip_rows, place_mask = bounds.upper.shape[1], np.int32((1 << table.place_bits) - 1)
-    for start in range(0, len(rows), strip_rows):
-        span = slice(start, start + strip_rows)
-        strip = Packed(
-            rows[span], directions[span], lengths[span], positions[span], basis, scale, slack
-        )
-        kept = start // strip_rows % len(bounds.upper)
-        slots, upper, lower = bounds.slots[span], bounds.upper[kept], bounds.lower[kept]
-        if fresh:
-            _reset(len(slots), upper, lower, least)
-        else:
-            _loosen(slots, upper, lower, least, table)
-        n_picks = _pick_open(least, upper, picks)
-        if n_picks == 0:
-            continue
 
-        if not fresh and len(lower) > 1:
-            for i in picks[:n_picks]:  # ranking its own group is what renews a row's upper bound
-                lower[np.uint32(slots[i]) >> table.place_bits, np.uintp(i)] = 0
-        for i in range(len(slots)):
-            scratch.leaders[i] = _UNRANKED
-        for group in range(len(lower)):
-            if len(lower) > 1:
-                n_picks = _pick_open(lower[group], upper, picks)
-            tile = _tile(strip, picks, table, group)
-            _rank_group(tile, n_picks, group, lower[group], place_mask, scratch)
-        _adopt_leaders(slots, upper, lower, strip, table, scratch)
-        _settle(strip, slots, upper, lower, table, scratch)
+@kernel
+def sweep(packed: Packed, table: CenterTable, labels: np.ndarray, scratch: Scratch) -> None:
+    """Set (n_tiles, 16) `labels` by scoring every centre."""
+    _list_all(scratch.listed, table)
+    count = len(table.centers)
+    for tile in range(len(labels)):
+        ranking = _rank(packed, tile, table, scratch, (0, count), _unranked())
+        limit = _limits(packed, tile, table, ranking)[1]
+        _label(packed, tile, table.centers, scratch, count, ranking, limit, labels)

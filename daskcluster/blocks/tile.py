@@ -1,13 +1,19 @@
-"""The innermost loop: a few rows against panels of 16 centres, without leaving the registers.
+"""The innermost steps on a tile: 16 rows, one in each lane, stored word by word.
 
-A score is the squared gap along the main axis, plus |x|^2 + |c|^2 - 2 x.c for the rest, with the
-slack added to the dot product. Up to a tiny relative error, it bounds the squared distance from
-below. A word of a direction is one float32 or two int16, and the same loop serves both. No
-rows x k matrix ever exists.
+A word is one float32 or two int16. Centres' words are broadcast, so a tile can meet any list of
+centres at full speed. Words of int16 go in twos, each two vectors holding two words of eight rows,
+so that one broadcast serves two products.
+
+A score is a squared distance, lowered by what rounding can have added:
+
+    float32:  square + length^2 + row . words                        where words = -2 centre
+    int16:    square + (gap in position)^2 + length * (length + factor * (row . words + slack))
+
+Floats that are not negative order as their bits do, and integers compare twice as fast.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -16,208 +22,186 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from daskcluster.blocks.vectors import (
-    INT32,
-    LANES,
-    address,
-    call,
-    emit_prefetch,
-    load_lanes,
-    not_above,
-    shuffle,
-    splat,
-    store_lanes,
-)
+from daskcluster.blocks import emit
+from daskcluster.blocks.emit import INT32, LANES
+from daskcluster.blocks.jit import helper
+from daskcluster.blocks.vectors import FLOATS
 
 _FLOAT = ir.FloatType()
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(INT32, LANES)
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 
 HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
-# Enough rows to keep the multipliers busy, and few enough that their sums stay in registers.
-TILE_ROWS = (
-    8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
-)
-# With 32 registers, two panels can share each load of a row, and loads are what limits one.
-_PANELS_AT_ONCE = 2 if "+avx512f" in _FEATURES else 1
-LOOKAHEAD = 32  # picks that a tile may read past its start; pruning defeats the CPU's own prefetch
-MARGIN = 2.0**-20  # relative to its terms, more than a score's few float32 steps can be off by
-
-
-class Tile(NamedTuple):
-    """The operands of the tile. Rows are those of one strip, and panels those of one group."""
-
-    directions: np.ndarray  # (n_rows, width)
-    lengths: np.ndarray  # (n_rows,) float32
-    positions: np.ndarray  # (n_rows,) float32
-    picks: np.ndarray  # (>= n_picks + LOOKAHEAD,) intp, the rows to score
-    panels: np.ndarray  # (n_panels, n_words, 16 words), of the directions' type
-    terms: np.ndarray  # (n_panels, 3, 16) float32: |c|^2, the factor of |x| * dot, the position
-    slack: float
-
-
-class _Emitter:
-    """Writes the LLVM code that both kinds of tile share."""
-
-    def __init__(self, context: Any, builder: Any, tile_type: Any, tile: Any, start: Any) -> None:
-        self.context, self.builder = context, builder
-        values = cgutils.unpack_tuple(builder, tile)
-        self.tile = Tile(*zip(tile_type.types, values, strict=True))  # type: ignore[arg-type]
-        self.paired = tile_type.types[0].dtype == types.int16
-        self.rows = self._picked(start)
-
-    def at(self, array: Any, *index: Any) -> Any:
-        return address(self.context, self.builder, *array, *index)
-
-    def variables(self, initial: Any) -> list[Any]:
-        return [cgutils.alloca_once_value(self.builder, initial) for _ in self.rows]
-
-    def _panel_length(self, axis: int) -> Any:
-        kind, panels = self.tile.panels
-        shape = self.context.make_array(kind)(self.context, self.builder, panels).shape
-        return self.builder.extract_value(shape, axis)
-
-    def scores(self, panels: list[Any]) -> Iterator[list[Any]]:
-        """Emit, for each of these panels, each row's 16 scores."""
-        builder, tile = self.builder, self.tile
-        for panel, dots in zip(panels, self._dot_products(panels), strict=True):
-            squares, factors, positions = (
-                load_lanes(builder, self.at(tile.terms, panel, panel.type(term)), _FLOAT)
-                for term in range(3)
-            )
-            scores = []
-            for row, dot in zip(self.rows, dots, strict=True):
-                length, others = self._scalar(tile.lengths, row), squares
-                if self.paired:  # float32 directions need no main axis
-                    gap = builder.fsub(self._scalar(tile.positions, row), positions)
-                    dot, others = builder.sitofp(dot, _FLOATS), self._fma(gap, gap, squares)
-                scores.append(self._fma(self._fma(dot, factors, length), length, others))
-            yield scores
-
-    def prefetch_picks(self, start: Any) -> None:
-        for row in self._picked(start):
-            emit_prefetch(self.builder, self.at(self.tile.directions, row))
-
-    def _picked(self, start: Any) -> list[Any]:
-        places = (self.builder.add(start, start.type(row)) for row in range(TILE_ROWS))
-        return [self.builder.load(self.at(self.tile.picks, place)) for place in places]
-
-    def _scalar(self, array: Any, row: Any) -> Any:
-        return splat(self.builder, self.builder.load(self.at(array, row)))
-
-    def _dot_products(self, panels: list[Any]) -> list[list[Any]]:
-        builder, tile = self.builder, self.tile
-        word_type, narrow = (INT32, builder.fptosi) if self.paired else (_FLOAT, builder.fptrunc)
-        multiply_add = self._paired_fma if self.paired else self._fma
-        slack = splat(builder, narrow(tile.slack[1], word_type))  # type: ignore[index]
-        sums = [self.variables(slack) for _ in panels]
-        words = [
-            builder.bitcast(self.at(tile.directions, row), word_type.as_pointer())
-            for row in self.rows
-        ]
-        with cgutils.for_range(builder, self._panel_length(1)) as word:
-            centers = [
-                load_lanes(builder, self.at(tile.panels, panel, word.index), word_type)
-                for panel in panels
-            ]
-            for row_words, *partials in zip(words, *sums, strict=True):
-                value = splat(builder, builder.load(builder.gep(row_words, [word.index])))
-                for lanes, partial in zip(centers, partials, strict=True):
-                    builder.store(multiply_add(lanes, value, builder.load(partial)), partial)
-        return [[builder.load(partial) for partial in partials] for partials in sums]
-
-    def _fma(self, left: Any, right: Any, addend: Any) -> Any:
-        return call(self.builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, left, right, addend)
-
-    def _paired_fma(self, left: Any, right: Any, addend: Any) -> Any:
-        """Emit the pattern that LLVM turns into `pmaddwd`, or `vpdpwssd` where there is one."""
-        builder = self.builder
-        halves, wide = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(INT32, 2 * LANES)
-        left, right = (builder.sext(builder.bitcast(v, halves), wide) for v in (left, right))
-        (even,), (odd,) = _split_lanes(builder, [builder.mul(left, right)])
-        return builder.add(addend, builder.add(even, odd))
-
-    def each_panel(self) -> Iterator[tuple[Any, list[Any]]]:
-        """Emit loops over all panels; the caller emits what is done with each one's scores."""
-        builder, n_panels = self.builder, self._panel_length(0)
-        number, first = n_panels.type, n_panels.type(0)
-        for width in range(_PANELS_AT_ONCE, 0, -1):
-            stop = builder.sub(n_panels, builder.urem(n_panels, number(width)))
-            with cgutils.for_range_slice(builder, first, stop, number(width)) as (start, _):
-                panels = [builder.add(start, number(offset)) for offset in range(width)]
-                yield from zip(panels, self.scores(panels), strict=True)
-            first = stop
-
-
-def _lesser(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.icmp_signed("<", left, right), left, right)
-
-
-def _greater(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.icmp_signed(">", left, right), left, right)
-
-
-def _split_lanes(builder: Any, vectors: list[Any]) -> tuple[list[Any], list[Any]]:
-    """Return the even and the odd lanes of the vectors laid end to end."""
-    n_lanes = vectors[0].type.count * min(2, len(vectors))
-    pairs = list(zip(vectors[::2], vectors[1::2] or vectors, strict=True))
-    even, odd = (
-        [shuffle(builder, *pair, range(parity, n_lanes, 2)) for pair in pairs] for parity in (0, 1)
-    )
-    return even, odd
-
-
-def _two_least(builder: Any, best: list[Any], second: list[Any]) -> tuple[Any, Any]:
-    """Reduce a vector per row to a lane per row, for all rows at once."""
-    for _ in range(LANES.bit_length() - 1):
-        rivals = zip(*_split_lanes(builder, best), *_split_lanes(builder, second), strict=True)
-        best, second = [], []
-        for best_a, best_b, second_a, second_b in rivals:
-            best.append(_lesser(builder, best_a, best_b))
-            loser = _greater(builder, best_a, best_b)
-            second.append(_lesser(builder, loser, _lesser(builder, second_a, second_b)))
-    return best[0], second[0]
+# Enough centres to keep the multipliers busy, and few enough that their sums stay in registers.
+BATCH = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
 
 
 @intrinsic
-def rank_tile(_: Any, tile: Any, start: Any, place_mask: Any, keys: Any) -> Any:
-    """Set `keys[:, start:start + TILE_ROWS]` to those picks' best and second-best keys.
+def is_paired(_: Any, tiles: Any) -> Any:
+    """Tell, while compiling, whether these words are pairs of int16."""
+    return types.boolean(tiles), lambda *_: cgutils.bool_t(tiles.dtype == types.int32)
 
-    A key is a score whose lowest bits, `place_mask`, hold the centre's place in its group.
-    Non-negative floats order as their bits do, so an integer minimum finds score and place.
+
+def _paired_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    """Emit the pattern that LLVM turns into `pmaddwd`, or `vpdpwssd` where there is one."""
+    halves, wide = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(INT32, 2 * LANES)
+    left, right = (builder.sext(builder.bitcast(side, halves), wide) for side in (left, right))
+    (even,), (odd,) = emit.split_lanes(builder, [builder.mul(left, right)])
+    return builder.add(addend, builder.add(even, odd))
+
+
+def _batch_of(context: Any, builder: Any, kind: Any, listed: Any, start: Any) -> list[Any]:
+    first = emit.address(context, builder, kind, listed, start)
+    return [builder.load(builder.gep(first, [INT32(j)])) for j in range(BATCH)]
+
+
+def _quads(pattern: tuple[int, ...]) -> list[int]:
+    """Return a shuffle that stays within groups of four lanes, which costs least."""
+    return [quad + lane for quad in range(0, LANES, 4) for lane in pattern]
+
+
+@helper
+def word_at(tiles: np.ndarray, row: int, word: int) -> Any:
+    tile, lane = row // LANES, row % LANES
+    if is_paired(tiles):
+        word, lane = word & ~1 | lane >> 1 & 1, lane & ~3 | lane << 1 & 2 | word & 1
+    return tiles[np.uintp(tile), np.uintp(word), np.uintp(lane)]
+
+
+def _fields(builder: Any, kind: Any, value: Any) -> Any:
+    """Return a named tuple with (numba's type, LLVM's value) in each field."""
+    return kind.instance_class(*zip(kind, cgutils.unpack_tuple(builder, value), strict=True))
+
+
+def _add_products(
+    context: Any, builder: Any, tiles: Any, tile: Any, centers: list[Any], firsts: list[Any]
+) -> list[Any]:
+    """Emit each of `firsts` plus the tile's dot products with the words that a centre points to."""
+    at, number = partial(emit.address, context, builder, *tiles), tile.type
+    paired, vector = tiles[0].dtype == types.int32, firsts[0].type
+    step, unit = (2, ir.IntType(64)) if paired else (1, _FLOAT)
+    multiply_add = _paired_fma if paired else lambda b, *terms: emit.lanewise(b, "fmuladd", *terms)
+    sums = [[cgutils.alloca_once_value(builder, first) for _ in range(step)] for first in firsts]
+    n_words = emit.axis_length(context, builder, *tiles, 1)
+    with cgutils.for_range_slice(builder, number(0), n_words, number(step)) as (word, _):
+        words = [builder.add(word, number(offset)) for offset in range(step)]
+        rows = [emit.load_lanes(builder, at(tile, each), vector.element) for each in words]
+        for each in words:
+            emit.prefetch(builder, at(builder.add(tile, number(1)), each), cache_level=2)
+        for center, kept in zip(centers, sums, strict=True):
+            value = builder.load(builder.bitcast(builder.gep(center, [word]), unit.as_pointer()))
+            value = builder.bitcast(emit.splat(builder, value, LANES // step), vector)
+            for part, total in zip(rows, kept, strict=True):
+                builder.store(multiply_add(builder, part, value, builder.load(total)), total)
+    totals = [list(map(builder.load, kept)) for kept in sums]
+    if not paired:
+        return [total for (total,) in totals]
+    halves = _quads((0, 2, LANES, LANES + 2)), _quads((1, 3, LANES + 1, LANES + 3))
+    return [builder.add(*(emit.shuffle(builder, *two, half) for half in halves)) for two in totals]
+
+
+@intrinsic
+def score_batch(_: Any, packed: Any, tile: Any, table: Any, listed: Any, start: Any) -> Any:
+    """Return a tile's scores for each of the centres `listed[start:start + BATCH]`."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at, fma = (
+            partial(emit.address, context, builder),
+            partial(emit.lanewise, builder, "fmuladd"),
+        )
+        rows, tile, terms = (
+            _fields(builder, packed, args[0]),
+            args[1],
+            _fields(builder, table, args[2]),
+        )
+        length = emit.load_lanes(builder, at(*rows.lengths, tile), _FLOAT)
+
+        def centers() -> list[Any]:
+            return [
+                builder.zext(c, tile.type) for c in _batch_of(context, builder, listed, *args[3:])
+            ]
+
+        def term(values: Any, center: Any) -> Any:
+            return emit.splat(builder, builder.load(at(*values, center)))
+
+        words = [at(*terms.words, center) for center in centers()]
+        add_products = partial(_add_products, context, builder, rows.tiles, tile, words)
+        if rows.tiles[0].dtype == types.float32:
+            square = builder.fmul(length, length)
+            scores = add_products([builder.fadd(square, term(terms.squares, c)) for c in centers()])
+        else:
+            half_slack = emit.splat(builder, builder.fptosi(rows.half_slack[1], INT32))
+            position, scores = emit.load_lanes(builder, at(*rows.positions, tile), _FLOAT), []
+            for dot, center in zip(add_products([half_slack] * BATCH), centers(), strict=True):
+                gap = builder.fsub(position, term(terms.positions, center))
+                rest = fma(builder.sitofp(dot, _FLOATS), term(terms.factors, center), length)
+                scores.append(fma(rest, length, fma(gap, gap, term(terms.squares, center))))
+        return context.make_tuple(builder, signature.return_type, scores)
+
+    return types.UniTuple(FLOATS, BATCH)(packed, types.intp, table, listed, types.intp), write
+
+
+@intrinsic
+def rank_batch(_: Any, ranking: Any, batch: Any, listed: Any, start: Any, scores: Any) -> Any:
+    """Keep a batch in `scores[start:]`, and return (best score, second best, best centre) anew."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        *floats, label = cgutils.unpack_tuple(builder, args[0])
+        best, second = (builder.bitcast(vector, _INTS) for vector in floats)
+        centers = _batch_of(context, builder, listed, *args[2:4])
+        for j, score in enumerate(cgutils.unpack_tuple(builder, args[1])):
+            row, bits = builder.add(args[3], args[3].type(j)), builder.bitcast(score, _INTS)
+            emit.store_lanes(builder, score, emit.address(context, builder, scores, args[4], row))
+            wins = builder.icmp_signed("<", bits, best)
+            label = builder.select(wins, emit.splat(builder, centers[j]), label)
+            second = emit.extreme(builder, "<", emit.extreme(builder, ">", bits, best), second)
+            best = emit.extreme(builder, "<", bits, best)
+        floats = [builder.bitcast(vector, _FLOATS) for vector in (best, second)]
+        return context.make_tuple(builder, ranking, [*floats, label])
+
+    return ranking(ranking, batch, listed, types.intp, scores), write
+
+
+@intrinsic
+def find_gaps(_: Any, scores: Any, start: Any, limit: Any, gaps: Any) -> Any:
+    """Set `gaps[start:start + BATCH]` to the least by which each row of `scores` exceeds `limit`.
+
+    It is negative only if no lane does, because a sign bit counts as large.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        code, start = _Emitter(context, builder, tile, *args[:2]), args[1]
-        score_bits = splat(builder, builder.not_(args[2]))
-        code.prefetch_picks(builder.add(start, start.type(LOOKAHEAD - TILE_ROWS)))
-        best, second = (code.variables(_INTS([2**31 - 1] * LANES)) for _ in range(2))
-        for panel, scores in code.each_panel():
-            first_place = builder.mul(builder.trunc(panel, INT32), INT32(LANES))
-            places = builder.add(splat(builder, first_place), _INTS(list(range(LANES))))
-            for score, low, next_low in zip(scores, best, second, strict=True):
-                key = builder.or_(builder.and_(builder.bitcast(score, _INTS), score_bits), places)
-                loser = _greater(builder, builder.load(low), key)
-                builder.store(_lesser(builder, builder.load(next_low), loser), next_low)
-                builder.store(_lesser(builder, builder.load(low), key), low)
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        at, start = partial(emit.address, context, builder), args[1]
+        rows = (at(scores, args[0], builder.add(start, start.type(j))) for j in range(BATCH))
+        excess = (builder.fsub(emit.load_lanes(builder, row, _FLOAT), args[2]) for row in rows)
+        vectors = [builder.bitcast(vector, _INTS) for vector in excess]
+        for _ in range(LANES.bit_length() - 1):
+            pairs = zip(*emit.split_lanes(builder, vectors), strict=True)
+            vectors = [builder.select(builder.icmp_unsigned("<", *pair), *pair) for pair in pairs]
+        emit.store_lanes(builder, vectors[0], at(gaps, args[3], start))
 
-        ranked = _two_least(builder, *([builder.load(v) for v in kept] for kept in (best, second)))
-        for rank, vector in enumerate(ranked):
-            store_lanes(builder, vector, code.at((keys, args[3]), start.type(rank), start))
-
-    return types.void(tile, types.intp, types.int32, keys), emit
+    return types.void(scores, types.intp, FLOATS, gaps), write
 
 
 @intrinsic
-def screen_tile(_: Any, tile: Any, start: Any, panel: Any, upper: Any, masks: Any) -> Any:
-    """Mark in `masks[:TILE_ROWS]` the panel's centres that may be within `upper` of each pick."""
+def transpose_words(_: Any, words: Any, first: Any, tile: Any) -> Any:
+    """Copy the int16 pairs `words[:, first:first + 16]` of 16 rows to `tile[first:first + 16]`."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        code = _Emitter(context, builder, tile, *args[:2])
-        (scores,) = code.scores([args[2]])
-        for pick, (row, score) in enumerate(zip(code.rows, scores, strict=True)):
-            reach = splat(builder, builder.load(code.at((upper, args[3]), row)))
-            bits = not_above(builder, score, builder.fmul(reach, reach))
-            builder.store(builder.zext(bits, INT32), code.at((masks, args[4]), row.type(pick)))
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        at, first = partial(emit.address, context, builder), args[1]
+        rows = (at(words, args[0], first.type(row), first) for row in range(LANES))
+        vectors = [emit.load_lanes(builder, row, INT32) for row in rows]
+        for _ in range(LANES.bit_length() - 1):
+            even, odd = emit.split_lanes(builder, vectors)
+            vectors = even + odd
+        n_words = emit.axis_length(context, builder, tile, args[2], 0)
+        for offset in range(0, LANES, 2):
+            word = builder.add(first, first.type(offset))
+            with builder.if_then(builder.icmp_signed("<", word, n_words)):
+                for half in range(2):
+                    low, high = 2 * half, LANES + 2 * half
+                    pairs = _quads((low, high, low + 1, high + 1))
+                    place = at(tile, args[2], builder.add(word, first.type(half)))
+                    both = emit.shuffle(builder, *vectors[offset : offset + 2], pairs)
+                    emit.store_lanes(builder, both, place)
 
-    return types.void(tile, types.intp, types.intp, upper, masks), emit
+    return types.void(words, types.intp, tile), write

@@ -4,19 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, helper, kernel
-from daskcluster.blocks.packing import ORIGIN, Frame, Packed
-from daskcluster.blocks.vectors import (
-    LANES,
+from daskcluster.blocks.masks import differing, list_bits
+from daskcluster.blocks.packing import ORIGIN, Frame, Packed, row_at
+from daskcluster.blocks.rows import (
+    NARROW,
     aligned_zeros,
-    broadcast,
-    list_bits,
     load,
     load_ragged,
     pad_columns,
     prefetch_row,
     store,
 )
+from daskcluster.blocks.vectors import broadcast, lanes
 
 _NO_WEIGHTS = frozen(np.empty(0))
 _WEIGHT, _COUNT, _DEPARTED = range(3)
@@ -53,9 +54,13 @@ def _add_row(
     label: int,
 ) -> None:
     """Add a row to a cluster, or take it out if the weight is negative."""
-    for column in range(0, rows.shape[1], LANES):
-        offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
-        store(offsets, label, column, load(offsets, label, column) + offset * broadcast(weight))
+    if rows.shape[1] <= NARROW:
+        for feature in range(rows.shape[1]):
+            offsets[label, feature] += (rows[row, feature] - basis[ORIGIN, feature]) * weight
+    else:
+        for column in range(0, rows.shape[1], LANES):
+            offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
+            store(offsets, label, column, load(offsets, label, column) + offset * broadcast(weight))
     tallies[label, _WEIGHT] += weight
     tallies[label, _COUNT] += (weight > 0) - (weight < 0)
 
@@ -91,34 +96,35 @@ def total_by_label(
 def _move_rows(
     packed: Packed,
     weights: np.ndarray,
-    occupants: np.ndarray,
-    slots: np.ndarray,
+    labels: np.ndarray,
     counted: np.ndarray,
     offsets: np.ndarray,
     tallies: np.ndarray,
     movers: np.ndarray,
 ) -> None:
-    """Move each row from the cluster in its `counted` slot, if any, to the one in `slots`."""
-    n_movers = 0
-    for first in range(0, len(slots), 64):
-        now, before, bits = slots[first : first + 64], counted[first : first + 64], 0
-        for i in range(len(now)):
-            bits |= int(now[i] != before[i]) << i
-        n_movers = list_bits(bits, first, movers, n_movers)
-        if n_movers + 64 <= len(movers) and first + 64 < len(slots):
+    """Move the row in each place from its `counted` cluster, if any, to the one in `labels`.
+
+    Both have room for a whole last vector.
+    """
+    rows, basis, n_movers = packed.rows, packed.basis, 0
+    for first in range(0, len(labels), LANES):
+        moved = differing(lanes(labels, first), lanes(counted, first))
+        moved &= (1 << min(len(labels) - first, LANES)) - 1
+        n_movers = list_bits(moved, first, movers, n_movers)
+        if n_movers + 2 * LANES <= len(movers) and first + LANES < len(labels):
             continue
         for mover in range(n_movers):
-            prefetch_row(packed.rows, movers[min(mover + 16, n_movers - 1)], 512)
-            row = np.uintp(movers[mover])
-            old, new, weight = counted[row], slots[row], weights[row] if len(weights) else 1.0
-            _add_row(
-                packed.rows, packed.basis, row, weight, offsets, tallies, occupants[np.uint32(new)]
-            )
+            prefetch_row(rows, row_at(packed, movers[min(mover + 16, n_movers - 1)]), 512)
+            place = np.uintp(movers[mover])
+            row, old, new = np.uintp(row_at(packed, movers[mover])), counted[place], labels[place]
+            weight = weights[row] if len(weights) else 1.0
+            _add_row(rows, basis, row, weight, offsets, tallies, np.uint32(new))
             if old >= 0:
-                _add_row(packed.rows, packed.basis, row, -weight, offsets, tallies, occupants[old])
-                reach = 1 + packed.lengths[row] + abs(packed.positions[row])
-                tallies[occupants[old], _DEPARTED] += weight * reach
-            counted[row] = new
+                _add_row(rows, basis, row, -weight, offsets, tallies, np.uint32(old))
+                at = place // np.uintp(LANES), place % np.uintp(LANES)
+                reach = 1 + packed.lengths[at] + abs(packed.positions[at])
+                tallies[old, _DEPARTED] += weight * reach
+            counted[place] = new
         n_movers = 0
 
 
@@ -127,20 +133,23 @@ class RunningTotals:
 
     def __init__(self, packed: Packed, weights: np.ndarray | None, n_clusters: int) -> None:
         self._packed, self._weights = packed, kernel_weights(weights)
-        self._counted = np.full(len(packed.rows), -1, np.int32)
+        self._counted = np.full(packed.lengths.size, -1, np.int32)
         self._offsets = aligned_zeros((n_clusters, packed.basis.shape[1]), np.float64)
         self._tallies = np.zeros((n_clusters, 3))
 
-    def update(self, slots: np.ndarray, occupants: np.ndarray) -> Totals:
-        """Return the totals with row i in cluster `occupants[slots[i]]`."""
-        offsets, tallies, movers = self._offsets, self._tallies, np.empty(512, np.intp)
-        state = self._counted, offsets, tallies
-        _move_rows(self._packed, self._weights, occupants, slots, *state, movers)
+    def reorder(self, packed: Packed) -> None:
+        """Change from rows in their given order to these."""
+        self._packed, self._counted[: len(packed.order)] = packed, self._counted[packed.order]
+
+    def update(self, labels: np.ndarray) -> Totals:
+        """Return the totals under these labels, which are in the packed order."""
+        offsets, tallies, movers = self._offsets, self._tallies, np.empty(512, np.int32)
+        _move_rows(self._packed, self._weights, labels, self._counted, offsets, tallies, movers)
         if not tallies[:, _COUNT].all():
             emptied = tallies[:, _COUNT] == 0
             offsets[emptied] = tallies[emptied] = 0
         # A far or heavy row that has left a cluster leaves its rounding error behind.
         if (tallies[:, _DEPARTED] > 1e4 * tallies[:, _WEIGHT]).any():
             self._counted[:], offsets[:], tallies[:] = -1, 0, 0
-            return self.update(slots, occupants)
+            return self.update(labels)
         return Totals(offsets[:, : self._packed.rows.shape[1]].copy(), tallies[:, _WEIGHT].copy())

@@ -3,7 +3,7 @@
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,6 +15,7 @@ from dask.threaded import get as threaded_get
 
 from daskcluster.engine.progress import current_watcher
 from daskcluster.engine.resources import Capacity, own_threads
+from daskcluster.engine.threads import run_on_threads, suits_own_threads
 
 Graph = dict[Any, Any]
 OnResult = Callable[[Any, Any], None] | None  # called with each step's key and result
@@ -62,8 +63,6 @@ class LocalScheduler:
     ) -> list[Any]:
         """Compute `keys`. Progress counts the tasks named in `steps`, by default the keys."""
         watcher, steps = current_watcher(), steps or keys
-        if watcher is None and on_result is None:
-            return list(self._get(graph, keys, num_workers=self.n_threads))
         waiting = set(steps)
 
         def count(key: Any, result: Any, *_: Any) -> None:
@@ -74,7 +73,9 @@ class LocalScheduler:
                 watcher(name, len(steps) - len(waiting), len(steps))
 
         count(None, None)
-        with Callback(posttask=count):
+        if self._get is threaded_get and suits_own_threads(graph, keys):
+            return run_on_threads(graph, keys, self.n_threads, count)
+        with Callback(posttask=count) if watcher or on_result else nullcontext():
             return list(self._get(graph, keys, num_workers=self.n_threads))
 
     def hold(self, name: str, graph: Graph, keys: list[Any]) -> Graph:

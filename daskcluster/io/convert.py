@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from daskcluster.blocks.block import as_working_rows
+from daskcluster.blocks.conversion import as_working_rows
 from daskcluster.errors import InputError, check_choice
 from daskcluster.io import readers
 from daskcluster.io.paths import AnyPath

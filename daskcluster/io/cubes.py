@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from daskcluster.blocks.block import as_working_rows
+from daskcluster.blocks.conversion import as_working_rows
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.blocks.block import as_working_rows, working_type
+from daskcluster.blocks.conversion import as_working_rows, working_type
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
 

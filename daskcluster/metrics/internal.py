@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from daskcluster.blocks.block import Block
+from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.distances import Scatter, scatter
 from daskcluster.blocks.draws import Purpose, row_uniforms, stream
-from daskcluster.blocks.metric import Metric, unit_rows
+from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.packing import Frame
 from daskcluster.blocks.pairs import Labelled, Neighbourhood, mean_silhouettes, neighbourhood
 from daskcluster.blocks.summary import Summary, summarize

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block, Rows
+from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.distances import Scatter, assigned_squares, scatter
 from daskcluster.blocks.draws import Shortlist, merge_each
-from daskcluster.blocks.metric import unit_rows
 from daskcluster.blocks.packing import Frame
 from daskcluster.blocks.totals import Totals, total_by_label
 from daskcluster.solvers.minimisers import Starts, minimise

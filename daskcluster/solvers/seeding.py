@@ -7,17 +7,11 @@ import numpy as np
 from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.distances import assigned_squares
 from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, merge_each, stream
+from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import kernel
 from daskcluster.blocks.packing import Frame
-from daskcluster.blocks.vectors import (
-    LANES,
-    broadcast,
-    lesser,
-    load,
-    pad_columns,
-    store,
-    total,
-)
+from daskcluster.blocks.rows import load, pad_columns, store
+from daskcluster.blocks.vectors import broadcast, lesser, total
 
 OVERSAMPLING_ROUNDS = 5
 

@@ -9,8 +9,9 @@ import scipy.linalg
 from scipy import sparse
 
 from daskcluster.blocks.block import Block
+from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.draws import Purpose, generator
-from daskcluster.blocks.metric import Metric, unit_rows
+from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.packing import Frame
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.staging import search

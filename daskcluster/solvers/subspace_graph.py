@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from daskcluster.blocks.metric import unit_rows
+from daskcluster.blocks.conversion import unit_rows
 from daskcluster.solvers.sparse_coding import as_sparse, largest_entries
 
 _N_CAPPED, _MOST_DAMPING = 3, 8

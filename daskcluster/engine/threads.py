@@ -1,0 +1,44 @@
+"""Run tasks on data in memory without Dask's scheduler, whose millisecond a round would show."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
+
+import dask
+from dask.callbacks import Callback
+from dask.task_spec import DataNode, Task
+
+
+@functools.cache
+def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(n_threads, "daskcluster")
+
+
+def suits_own_threads(graph: dict[Any, Any], keys: list[Any]) -> bool:
+    """Tell whether these tasks wait for no others, and the user has not hooked into Dask."""
+    if Callback.active or dask.config.get("pool", None):
+        return False
+    data = {key for key, node in graph.items() if isinstance(node, DataNode)}
+    return all(isinstance(graph[key], Task) and graph[key].dependencies <= data for key in keys)
+
+
+def run_on_threads(
+    graph: dict[Any, Any], keys: list[Any], n_threads: int, on_result: Callable[[Any, Any], None]
+) -> list[Any]:
+    def run(key: Any) -> Any:
+        return graph[key]({needed: graph[needed].value for needed in graph[key].dependencies})
+
+    if len(keys) == 1:
+        on_result(keys[0], result := run(keys[0]))
+        return [result]
+    futures = {_pool(n_threads, os.getpid()).submit(run, key): key for key in keys}
+    try:
+        for future in as_completed(futures):
+            on_result(futures[future], future.result())
+        return [future.result() for future in futures]
+    finally:
+        for future in futures:
+            future.cancel()
