@@ -34,8 +34,8 @@ def race(contenders, repeats=3):
 def report(title, seconds, remark=""):
     """Print one line, and return how many times faster we are than the fastest peer."""
     ratio = min(time for name, time in seconds.items() if not name.startswith(US)) / seconds[US]
-    times = ", ".join(f"{name} {time:.3f} s" for name, time in seconds.items())
-    print(f"{title}: {ratio:.1f}x ({times}){remark and '; '}{remark}", flush=True)
+    times = ", ".join(f"{name} {time:.3g} s" for name, time in seconds.items())
+    print(f"{title}: {ratio:.2f}x ({times}){remark and '; '}{remark}", flush=True)
     return ratio
 
 

@@ -12,36 +12,38 @@ if TYPE_CHECKING:
     from daskcluster.io.convert import convert
     from daskcluster.io.readers import open_samples
     from daskcluster.io.samples import Samples
-    from daskcluster.kernel_kmeans import KernelKMeans
     from daskcluster.kernel_matrices import kernel_matrix, write_kernel
-    from daskcluster.kmeans import KMeans
     from daskcluster.loading import load
-    from daskcluster.max_margin import MaxMarginClustering
     from daskcluster.quantization import quantize
     from daskcluster.report import write_report
+    from daskcluster.scikit_learn import (
+        KernelKMeans,
+        KMeans,
+        MaxMarginClustering,
+        SpectralClustering,
+        SubspaceClustering,
+    )
     from daskcluster.selection import select_k
-    from daskcluster.spectral import SpectralClustering
-    from daskcluster.subspace import SubspaceClustering
 
 # Each name is imported when first used, so that `--help` does not wait for numba.
 _HOMES = {
-    "SubspaceClustering": "subspace",
-    "write_kernel": "kernel_matrices",
-    "kernel_matrix": "kernel_matrices",
-    "SpectralClustering": "spectral",
-    "MaxMarginClustering": "max_margin",
-    "KernelKMeans": "kernel_kmeans",
     "Choice": "choice",
     "ClusterError": "errors",
     "InputError": "errors",
     "InputWarning": "errors",
-    "KMeans": "kmeans",
+    "KMeans": "scikit_learn",
+    "KernelKMeans": "scikit_learn",
+    "MaxMarginClustering": "scikit_learn",
     "Samples": "io.samples",
+    "SpectralClustering": "scikit_learn",
+    "SubspaceClustering": "scikit_learn",
     "convert": "io.convert",
+    "kernel_matrix": "kernel_matrices",
     "load": "loading",
     "open_samples": "io.readers",
     "quantize": "quantization",
     "select_k": "selection",
+    "write_kernel": "kernel_matrices",
     "write_report": "report",
 }
 __all__ = [

@@ -22,6 +22,12 @@ def tell(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
 
 
+def tell_unconverged(message: str) -> None:
+    from sklearn.exceptions import ConvergenceWarning  # slow to import, and seldom needed
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
 def refuse_any(refusals: Mapping[str, Any]) -> None:
     """Raise the first message whose condition holds."""
     for message, applies in refusals.items():

@@ -1,20 +1,18 @@
-"""What every estimator shares: scikit-learn's conventions, labelling new rows, and saving."""
+"""What every estimator shares: settings, labelling new rows, and saving."""
 
+import inspect
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_is_fitted
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.conversion import as_working_rows, working_type
 from daskcluster.blocks.scaling import Scaling
 from daskcluster.blocks.summary import summarize
-from daskcluster.display import facts_table
 from daskcluster.engine.dataset import map_rows
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.io.axes import Axes, is_lazy
@@ -46,7 +44,7 @@ def _scale_rows(scaling: Scaling, rows: np.ndarray, start: int) -> np.ndarray:
     return scaling.apply(as_working_rows(rows))
 
 
-class Clusterer(ClusterMixin, BaseEstimator):
+class Clusterer:
     """Base of the estimators. Each has the parameters `nan`, `standardize` and `checkpoint`."""
 
     # What `save` keeps: arrays as attribute -> (name in the store, dimensions), and plain values.
@@ -154,16 +152,19 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Write the model, without its training data or labels, as a store for `load`."""
         from daskcluster.io.run_store import write_run
 
-        check_is_fitted(self)
+        self._check_fitted()
         write_run(path, self, overwrite=overwrite)
 
     def _settings(self) -> dict[str, Any]:
         """Return the parameters that decide the result."""
-        return {name: value for name, value in self.get_params().items() if name != "checkpoint"}
+        names = sorted(inspect.signature(type(self)).parameters)
+        return {name: getattr(self, name) for name in names if name != "checkpoint"}
 
     def _checkpointed(
         self, samples: Samples, **changes: Any
     ) -> AbstractContextManager[Checkpoint | None]:
+        if self.checkpoint is None:
+            return nullcontext()
         facts = {"method": type(self).__name__, "shape": samples.shape} | self._settings() | changes
         return checkpointed(self.checkpoint, "fit", facts, samples.origin and samples.origin[0])
 
@@ -176,15 +177,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         }
         return facts | ({"Rows left out": f"{self.n_omitted_:,}"} if self.n_omitted_ else {})
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if not hasattr(self, "cluster_sizes_"):
-            return super()._repr_mimebundle_(**options)
-        return {"text/plain": repr(self), "text/html": facts_table(self._facts(), repr(self))}
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            from sklearn.exceptions import NotFittedError
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan == "omit"
-        return tags
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     @property
     def _scaling(self) -> Scaling | None:
@@ -208,7 +205,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             self.feature_names_in_ = np.array(features.names, object)
 
     def _open_new(self, X: Any, **reading: Any) -> Samples:
-        check_is_fitted(self)
+        self._check_fitted()
         return read_like(X, self._features, self._reading, type(self).__name__, **reading)
 
     def _as_seen(self, samples: Samples) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskcluster.blocks.draws import Purpose, stream
-from daskcluster.blocks.kernels import GIVEN, Kernel
+from daskcluster.blocks.kernels import Kernel
 from daskcluster.engine.tasks import run_one
 from daskcluster.errors import InputError, check_amount
 from daskcluster.estimator import RowFunction
@@ -160,8 +160,3 @@ class KernelClusterer(LandmarkClusterer):
             for k in self.kernels_
         ]
         return super()._facts() | {"Kernel": ", ".join(names)}
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel in GIVEN
-        return tags

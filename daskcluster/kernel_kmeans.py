@@ -1,6 +1,7 @@
 """Kernel k-means."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,6 +53,7 @@ def _shares(labels: np.ndarray, n_clusters: int) -> np.ndarray:
     return np.eye(n_clusters)[labels] / np.bincount(labels, minlength=n_clusters)
 
 
+@dataclass(eq=False, repr=False)
 class KernelKMeans(KernelClusterer):
     """k-means in a kernel's feature space, by single-row moves, so the kernel may be indefinite.
 
@@ -71,28 +73,24 @@ class KernelKMeans(KernelClusterer):
     kernels_ : each kernel's settings, with the width that was used
     """
 
+    n_clusters: int = 2
+    _: KW_ONLY
+    kernel: Any = "rbf"
+    sigma: float | None = None
+    degree: float = 3
+    coef0: float | None = None
+    noise: float = 0.0
+    n_init: int = 10
+    n_landmarks: int | None = None
+    nan: str = "raise"
+    standardize: bool = False
+    random_state: Any = None
+    checkpoint: AnyPath | None = None
+
     _stored_arrays: ClassVar = KernelClusterer._stored_arrays | {
         "restart_inertias_": ("restart_inertias", ("restart",))
     }
     _stored_values: ClassVar = (*KernelClusterer._stored_values, "inertia_")
-
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        kernel: Any = "rbf",
-        sigma: float | None = None,
-        degree: float = 3,
-        coef0: float | None = None,
-        noise: float = 0.0,
-        n_init: int = 10,
-        n_landmarks: int | None = None,
-        nan: str = "raise",
-        standardize: bool = False,
-        random_state: Any = None,
-        checkpoint: AnyPath | None = None,
-    ) -> None:
-        self._keep_settings(locals())
 
     def _check_settings(self, samples: Samples) -> None:
         super()._check_settings(samples)

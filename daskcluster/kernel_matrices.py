@@ -10,6 +10,7 @@ from daskcluster.blocks.conversion import as_working_rows, working_type
 from daskcluster.blocks.draws import Purpose, stream
 from daskcluster.blocks.kernels import Kernel, add_noise
 from daskcluster.blocks.scaling import Scaling
+from daskcluster.engine.arrays import FilledInPlace
 from daskcluster.engine.dataset import run_on_chunk_pairs
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.engine.scheduler import unique_name
@@ -127,7 +128,7 @@ def kernel_matrix(
     )
     operands = left, "if", numbers, "i", right, "jf", other_numbers, "j"
     meta = np.empty((0, 0), tiler.dtype)
-    return da.blockwise(
+    tiles = da.blockwise(
         tiler,
         "ij",
         *operands,
@@ -136,6 +137,7 @@ def kernel_matrix(
         meta=meta,
         name=unique_name("kernel-tile"),
     )
+    return FilledInPlace.like(tiles)
 
 
 def _write_tile(

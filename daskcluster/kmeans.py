@@ -1,13 +1,11 @@
 """The k-means estimator."""
 
-import warnings
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.blocks.assign import nearest_centers
 from daskcluster.blocks.block import Block
@@ -20,7 +18,7 @@ from daskcluster.blocks.scaling import scale_block
 from daskcluster.blocks.summary import Summary, summarize
 from daskcluster.engine.dataset import Dataset, reduce_arrays
 from daskcluster.engine.progress import shown_in_notebooks
-from daskcluster.errors import InputError, check_amount, check_choice, check_count
+from daskcluster.errors import InputError, check_amount, check_choice, check_count, tell_unconverged
 from daskcluster.estimator import Clusterer, RowFunction
 from daskcluster.io.checkpoint import Checkpoint
 from daskcluster.io.paths import AnyPath
@@ -74,7 +72,8 @@ def _nearest_of_block(shape: tuple[int, int], results: np.ndarray, numbers: np.n
     return find_leaders(results[:, 0], results[:, 1], int(numbers[0]) if len(numbers) else 0, shape)
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+@dataclass(eq=False, repr=False)
+class KMeans(Clusterer):
     """Exact k-means on data of any size.
 
     Parameters
@@ -120,39 +119,25 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     seed_ : the `random_state` that repeats this fit
     """
 
+    n_clusters: int = 8
+    _: KW_ONLY
+    metric: str = "euclidean"
+    p: float | None = None
+    init: Any = "auto"
+    n_init: Any = 1
+    max_iter: int = 300
+    tol: float = 1e-4
+    nan: str = "raise"
+    standardize: bool = False
+    random_state: Any = None
+    checkpoint: AnyPath | None = None
+
     _stored_arrays: ClassVar = Clusterer._stored_arrays | {
         "cluster_centers_": ("centers", ("cluster", "feature")),
         "center_history_": ("center_history", ("iteration", "cluster", "feature")),
         "restart_inertias_": ("restart_inertias", ("restart",)),
     }
     _stored_values: ClassVar = (*Clusterer._stored_values, "inertia_", "n_iter_", "converged_")
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        metric: str = "euclidean",
-        p: float | None = None,
-        init: Any = "auto",
-        n_init: Any = 1,
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        nan: str = "raise",
-        standardize: bool = False,
-        random_state: Any = None,
-        checkpoint: AnyPath | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.p = p
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.nan = nan
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
 
     @shown_in_notebooks
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
@@ -269,10 +254,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             self._labelling = self._label(samples)
         if (n_found := np.count_nonzero(partition.scatter.weights)) < self.n_clusters:
             cause = "the data has no more distinct rows" if run.converged else "max_iter is too low"
-            warnings.warn(
+            tell_unconverged(
                 f"Only {n_found} of the {self.n_clusters} clusters have any rows: {cause}.",
-                ConvergenceWarning,
-                stacklevel=3,
             )
 
     def _rule(self) -> _Rule:
@@ -294,12 +277,3 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             "Iterations on all rows": f"{self.n_iter_} ({ending})",
         }
         return super()._facts() | own
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

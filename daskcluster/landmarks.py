@@ -64,11 +64,6 @@ class LandmarkClusterer(Clusterer):
     landmark_rows_: np.ndarray
     landmark_labels_: np.ndarray
 
-    def _keep_settings(self, settings: dict[str, Any]) -> None:
-        """Set each argument of `__init__` as an attribute, as scikit-learn requires."""
-        for name in settings.keys() - {"self"}:
-            setattr(self, name, settings[name])
-
     def _check_settings(self, samples: Samples) -> None:
         raise NotImplementedError
 

@@ -1,34 +1,34 @@
 """Open a saved model or a run store."""
 
-from os import PathLike
+from importlib import import_module
 from typing import Any
 
-from daskcluster.choice import CRITERIA, Choice
-from daskcluster.io.run_store import read_evidence, read_run
-from daskcluster.kernel_kmeans import KernelKMeans
-from daskcluster.kmeans import KMeans
-from daskcluster.max_margin import MaxMarginClustering
-from daskcluster.spectral import SpectralClustering
-from daskcluster.subspace import SubspaceClustering
+from daskcluster.errors import InputError
+from daskcluster.io.paths import AnyPath
 
-_ESTIMATORS = {
-    estimator.__name__: estimator
-    for estimator in (
-        KMeans,
-        KernelKMeans,
-        MaxMarginClustering,
-        SpectralClustering,
-        SubspaceClustering,
-    )
+_MODULES = {
+    "KMeans": "kmeans",
+    "KernelKMeans": "kernel_kmeans",
+    "MaxMarginClustering": "max_margin",
+    "SpectralClustering": "spectral",
+    "SubspaceClustering": "subspace",
 }
 
 
-def load(path: str | PathLike[str]) -> Any:
+def method_named(name: str, as_estimator: bool = False) -> Any:
+    """Return a method's class: by itself, or with scikit-learn's conventions."""
+    if name not in _MODULES:
+        raise InputError(f"The store holds an unknown model, {name}. Upgrade daskcluster.")
+    module = "scikit_learn" if as_estimator else _MODULES[name]
+    return getattr(import_module(f"daskcluster.{module}"), name)
+
+
+def load_method(path: AnyPath, as_estimator: bool = False) -> Any:
+    from daskcluster.io.run_store import read_run
+
+    return read_run(path, lambda name: method_named(name, as_estimator))
+
+
+def load(path: AnyPath) -> Any:
     """Return the fitted model in a store. From a run store it also has lazy `labels_`."""
-    return read_run(path, _ESTIMATORS)
-
-
-def load_choice(path: str | PathLike[str]) -> Choice | None:
-    """Return what `select_k` stored, with only the chosen model; or None for another store."""
-    evidence = read_evidence(path, list(CRITERIA))
-    return None if evidence is None else Choice(models={evidence["best_k"]: load(path)}, **evidence)
+    return load_method(path, as_estimator=True)

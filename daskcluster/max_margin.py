@@ -1,14 +1,13 @@
 """Maximum margin clustering with kernels that may be indefinite."""
 
-import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.engine.tasks import run_one, run_restarts_of
-from daskcluster.errors import InputError, check_amount, check_choice, check_count
+from daskcluster.errors import InputError, check_amount, check_choice, check_count, tell_unconverged
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
@@ -17,6 +16,7 @@ from daskcluster.solvers import max_margin as solver
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.kernel_block import KernelBlock
 from daskcluster.solvers.label_search import Spectrum
+from daskcluster.solvers.max_margin import Candidate, Outcome
 from daskcluster.solvers.proxy import TRANSFORMS
 from daskcluster.solvers.sip import MOST_KERNELS, double_centred
 from daskcluster.solvers.spectral import by_first_row
@@ -28,13 +28,14 @@ def _decompose(block: KernelBlock, n_clusters: int) -> Spectrum:
     return Spectrum.of(block.matrix(), n_clusters)
 
 
-def _alternate(block: KernelBlock, *arguments: Any) -> solver.Outcome:
+def _alternate(block: KernelBlock, *arguments: Any) -> Outcome:
     matrix = block.matrix()
     # Dissimilarities fix inner products only up to the choice of an origin.
     is_relative = any(kernel.kernel == "dissimilarity" for kernel in block.kernels)
     return solver.alternate(double_centred(matrix) if is_relative else matrix, *arguments)
 
 
+@dataclass(eq=False, repr=False)
 class MaxMarginClustering(KernelClusterer):
     """Find the labels that a support vector machine separates by the widest margin.
 
@@ -74,6 +75,29 @@ class MaxMarginClustering(KernelClusterer):
     c_, C_, rho_, n_iter_, converged_
     """
 
+    n_clusters: int = 2
+    _: KW_ONLY
+    method: str = "ikmmc"
+    solver: str = "fast"
+    init: str = "search"
+    c: float | str = "auto"
+    C: float | None = None
+    rho: float | None = None
+    balance: float | str = "auto"
+    n_init: int | None = None
+    max_iter: int = 30
+    tol: float = 1e-4
+    kernel: Any = "rbf"
+    sigma: float | None = None
+    degree: float = 3
+    coef0: float | None = None
+    noise: float = 0.0
+    n_landmarks: int | None = None
+    nan: str = "raise"
+    standardize: bool = False
+    random_state: Any = None
+    checkpoint: AnyPath | None = None
+
     _stored_arrays: ClassVar = KernelClusterer._stored_arrays | {
         "objective_history_": ("objective_history", ("round",)),
         "dual_coef_": ("dual_coefficients", ("problem", "landmark")),
@@ -84,33 +108,6 @@ class MaxMarginClustering(KernelClusterer):
         *KernelClusterer._stored_values,
         *("duality_gap_", "c_", "C_", "rho_", "n_iter_", "converged_"),
     )
-
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        method: str = "ikmmc",
-        solver: str = "fast",
-        init: str = "search",
-        c: float | str = "auto",
-        C: float | None = None,
-        rho: float | None = None,
-        balance: float | str = "auto",
-        n_init: int | None = None,
-        max_iter: int = 30,
-        tol: float = 1e-4,
-        kernel: Any = "rbf",
-        sigma: float | None = None,
-        degree: float = 3,
-        coef0: float | None = None,
-        noise: float = 0.0,
-        n_landmarks: int | None = None,
-        nan: str = "raise",
-        standardize: bool = False,
-        random_state: Any = None,
-        checkpoint: AnyPath | None = None,
-    ) -> None:
-        self._keep_settings(locals())
 
     def _check_settings(self, samples: Samples) -> None:
         super()._check_settings(samples)
@@ -140,7 +137,7 @@ class MaxMarginClustering(KernelClusterer):
 
     def _start(
         self, block: KernelBlock, spectrum: Spectrum, c: float | None, balance: float | None
-    ) -> solver.Candidate:
+    ) -> Candidate:
         k, seed = self.n_clusters, self.seed_
         if self.init == "search":
             n_init = self.n_init or (100 if k == 2 else 30)
@@ -155,7 +152,7 @@ class MaxMarginClustering(KernelClusterer):
                 "kernel-kmeans", solve_restarts, block, (k, seed), self.n_init or 10
             )
             labels = results[first_least([inertia for _, inertia, _ in results])][0]
-        return solver.Candidate(labels, np.nan, c or solver.GAP_C)
+        return Candidate(labels, np.nan, c or solver.GAP_C)
 
     def _solve_block(self, block: KernelBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         k, n_rows = self.n_clusters, len(block.rows)
@@ -187,7 +184,7 @@ class MaxMarginClustering(KernelClusterer):
         self._note_outcome(outcome)
         return outcome.labels, *spectrum.rule(outcome.labels, k, start.c)
 
-    def _note_outcome(self, outcome: solver.Outcome) -> None:
+    def _note_outcome(self, outcome: Outcome) -> None:
         # Problems are put in the order, and with the sign, of the final cluster numbers.
         order = by_first_row(outcome.labels, self.n_clusters)
         solutions = (
@@ -202,11 +199,9 @@ class MaxMarginClustering(KernelClusterer):
         if self.solver == "sip":
             self.sip_bounds_ = solutions[-1].bounds
         if not outcome.converged:
-            warnings.warn(
+            tell_unconverged(
                 f"The label loop stopped after {self.n_iter_} round(s) with a duality gap of "
                 f"{self.duality_gap_:.1g}, before it had converged. Raise max_iter, tol or rho.",
-                ConvergenceWarning,
-                stacklevel=2,
             )
 
     def _facts(self) -> dict[str, str]:

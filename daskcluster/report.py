@@ -9,11 +9,12 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from daskcluster import plots
+from daskcluster.choice import CRITERIA, Choice
 from daskcluster.display import facts_table, frame_table
 from daskcluster.io.paths import AnyPath, public
-from daskcluster.io.run_store import read_provenance
+from daskcluster.io.run_store import read_evidence, read_provenance
 from daskcluster.io.staging import check_apart, new_file
-from daskcluster.loading import load, load_choice
+from daskcluster.loading import load_method
 
 _MOST_ROWS, _MOST_COLUMNS = 100, 30
 _STYLE = """
@@ -82,12 +83,14 @@ def write_report(run: AnyPath, path: AnyPath, X: Any = None, *, overwrite: bool 
     """Write a page about a run store or a saved model. With `X`, it also shows some rows."""
     check_apart(path, run, X)
     with new_file(path, overwrite) as file:
-        model, choice, title = load(run), load_choice(run), escape(public(run))
+        model, title = load_method(run), escape(public(run))
+        evidence = read_evidence(run, list(CRITERIA))
         parts = [
             f"<h1>{title}</h1>",
             facts_table({"Method": type(model).__name__} | model._facts()),
         ]
-        if choice is not None:
+        if evidence is not None:
+            choice = Choice(models={evidence["best_k"]: model}, **evidence)
             parts += [
                 f"<h2>Why k = {choice.best_k}</h2>",
                 choice._notes_html(),

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.draws import Purpose, generator
@@ -74,17 +73,14 @@ def select_k(
     keep : "converged" or "best-round"
         For each k keep the restart of least inertia, or the round of any restart with the
         highest G. The latter needs every round on all rows, so "auto" starts as "k-means++".
-
     checkpoint : path, URL or None
         As for `KMeans`. A sweep over other values of k reuses the ones that are done.
+
     The other parameters are those of `KMeans`.
     """
-    ks = _check_settings(k, criterion, view, view_distance, balance, keep, init)
-    if keep == "best-round" and init == "auto":
-        init = "k-means++"
-    samples = open_samples(X, **{"weights": sample_weight} | reading)
-    template = KMeans(
-        ks[-1],
+    from daskcluster import scikit_learn
+
+    template = scikit_learn.KMeans(
         metric=metric,
         p=p,
         init=init,
@@ -96,6 +92,26 @@ def select_k(
         random_state=random_state,
         checkpoint=checkpoint,
     )
+    reading = {"weights": sample_weight} | reading
+    return choose_k(template, X, k, criterion, view, view_distance, balance, keep, **reading)
+
+
+def choose_k(
+    template: KMeans,
+    X: Any,
+    k: Iterable[int],
+    criterion: str,
+    view: float | str,
+    view_distance: float | None,
+    balance: float,
+    keep: str,
+    **reading: Any,
+) -> Choice:
+    """Do what `select_k` does, with models like `template`, which is used up."""
+    ks = _check_settings(k, criterion, view, view_distance, balance, keep, template.init)
+    template.n_clusters, samples = ks[-1], open_samples(X, **reading)
+    if keep == "best-round" and template.init == "auto":
+        template.init = "k-means++"
     recipe = template._recipe(samples.shape[1])
     settings = {"criterion": criterion, "view": view, "balance": balance, "keep": keep}
     n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]
@@ -125,9 +141,9 @@ def select_k(
     if ratio <= by_chance and ks[0] == 1:
         best = 0
 
-    template.set_params(random_state=surveyed.seed, checkpoint=None)
+    template.random_state, template.checkpoint = surveyed.seed, None
     models = {
-        k: clone(template).set_params(n_clusters=k)._adopt(surveyed, restart, restarts[k])
+        k: replace(template, n_clusters=k)._adopt(surveyed, restart, restarts[k])
         for k, restart in zip(ks, kept, strict=True)
     }
     models[ks[best]]._label_fitted_rows(surveyed, kept[best])

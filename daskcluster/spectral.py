@@ -1,5 +1,6 @@
 """Spectral clustering: exact on small data, and by the Nystrom extension on large."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,6 +28,7 @@ def _embed_block(block: KernelBlock, n_vectors: int, seed: int) -> Embedding:
     return embed(affinity.clip(0), n_vectors, generator(seed, Purpose.RESTART))
 
 
+@dataclass(eq=False, repr=False)
 class SpectralClustering(KernelClusterer):
     """Cut the graph that a kernel makes of the rows (Ng, Jordan and Weiss 2001).
 
@@ -47,29 +49,25 @@ class SpectralClustering(KernelClusterer):
     landmark_rows_, landmark_labels_, kernels_ : as for `KernelKMeans`
     """
 
+    n_clusters: int = 2
+    _: KW_ONLY
+    kernel: Any = "rbf"
+    sigma: float | None = None
+    degree: float = 3
+    coef0: float | None = None
+    noise: float = 0.0
+    n_components: int | None = None
+    n_init: int = 3
+    n_landmarks: int | None = None
+    nan: str = "raise"
+    standardize: bool = False
+    random_state: Any = None
+    checkpoint: AnyPath | None = None
+
     _stored_arrays: ClassVar = KernelClusterer._stored_arrays | {
         "eigenvalues_": ("eigenvalues", ("component",))
     }
     _local_width = True
-
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        kernel: Any = "rbf",
-        sigma: float | None = None,
-        degree: float = 3,
-        coef0: float | None = None,
-        noise: float = 0.0,
-        n_components: int | None = None,
-        n_init: int = 3,
-        n_landmarks: int | None = None,
-        nan: str = "raise",
-        standardize: bool = False,
-        random_state: Any = None,
-        checkpoint: AnyPath | None = None,
-    ) -> None:
-        self._keep_settings(locals())
 
     def _check_settings(self, samples: Samples) -> None:
         super()._check_settings(samples)

@@ -1,17 +1,23 @@
 """Subspace clustering: rows that lie near one of several subspaces through the origin."""
 
 import math
-import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.metric import Metric
 from daskcluster.engine.tasks import run_one, run_restarts_of
-from daskcluster.errors import InputError, check_amount, check_choice, check_count, refuse_any
+from daskcluster.errors import (
+    InputError,
+    check_amount,
+    check_choice,
+    check_count,
+    refuse_any,
+    tell_unconverged,
+)
 from daskcluster.estimator import RowFunction
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
@@ -51,6 +57,7 @@ def _placed(matrix: Any, firsts: np.ndarray, n_rows: int) -> Any:
     return spread.T @ matrix @ spread
 
 
+@dataclass(eq=False, repr=False)
 class SubspaceClustering(LandmarkClusterer):
     """Write each row as a combination of the others, and cut the graph of the coefficients.
 
@@ -94,6 +101,29 @@ class SubspaceClustering(LandmarkClusterer):
     bases_, ranks_ : each cluster's orthonormal rows, stacked, and how many it has
     """
 
+    n_clusters: int = 2
+    _: KW_ONLY
+    method: str = "dessc"
+    loss: str = "squared"
+    gamma: float = 10.0
+    tau: float | None = None
+    n_nonzero: int = 5
+    alpha: float | None = None
+    rho: float | None = None
+    eta: float = 0.02
+    beta: float = 0.1
+    n_rounds: int = 0
+    n_steps: int = 8
+    max_iter: int = 200
+    whiten: float | str = "auto"
+    n_neighbors: int = 7
+    n_components: int | None = None
+    n_landmarks: int | None = None
+    nan: str = "raise"
+    standardize: bool = False
+    random_state: Any = None
+    checkpoint: AnyPath | None = None
+
     _stored_arrays: ClassVar = LandmarkClusterer._stored_arrays | {
         "bases_": ("bases", ("direction", "feature")),
         "ranks_": ("ranks", ("cluster",)),
@@ -101,33 +131,6 @@ class SubspaceClustering(LandmarkClusterer):
     }
     _stored_values: ClassVar = (*LandmarkClusterer._stored_values, "n_iter_", "converged_")
     _metric = Metric(cosine=True)
-
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        method: str = "dessc",
-        loss: str = "squared",
-        gamma: float = 10.0,
-        tau: float | None = None,
-        n_nonzero: int = 5,
-        alpha: float | None = None,
-        rho: float | None = None,
-        eta: float = 0.02,
-        beta: float = 0.1,
-        n_rounds: int = 0,
-        n_steps: int = 8,
-        max_iter: int = 200,
-        whiten: float | str = "auto",
-        n_neighbors: int = 7,
-        n_components: int | None = None,
-        n_landmarks: int | None = None,
-        nan: str = "raise",
-        standardize: bool = False,
-        random_state: Any = None,
-        checkpoint: AnyPath | None = None,
-    ) -> None:
-        self._keep_settings(locals())
 
     def _model(self) -> Model:
         robust = self.loss == "robust"
@@ -212,7 +215,7 @@ class SubspaceClustering(LandmarkClusterer):
                 "Raise max_iter" if self.method in ("lrr", "bdr") else "Lower gamma, or raise tau,"
             )
             message = f"{self.method} reached its iteration limit. {remedy} to let it converge."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            tell_unconverged(message)
 
     def _cut(self, graph: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
         """Return the rows' labels, and set the bases. These also label rows that have no link."""

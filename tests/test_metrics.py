@@ -12,7 +12,7 @@ from sklearn import metrics as reference
 import daskcluster as dc
 from daskcluster.blocks.contingency import Cells
 from daskcluster.engine import gather
-from daskcluster.metrics.external import SCORES
+from daskcluster.solvers.agreement import SCORES
 
 CHUNKS = [None, -1, 7, ((3, 0, 87),)]
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from daskcluster.blocks.center_table import CenterTable
 from daskcluster.blocks.emit import LANES
-from daskcluster.blocks.packing import Frame, pack, words_per_row
+from daskcluster.blocks.packing import Frame, Packed, Packer, words_per_row
 from daskcluster.blocks.rows import aligned_zeros, padded
 from daskcluster.blocks.sweep import Bounds, Scratch, sweep, sweep_with_leads
 from daskcluster.blocks.totals import RunningTotals, Totals
 
-_SLICE_BYTES = 2**22
+_SLICE_BYTES = 2**20
 _WORTH_LEADS = 900  # vector steps to score a tile; keeping its leads costs about as many
 _PACKING_COST = 24  # as that of scoring so many centres
 
@@ -31,12 +31,12 @@ class Layout:
     """A block's packed rows, which all its runs share."""
 
     def __init__(self, rows: np.ndarray, frame: Frame) -> None:
-        self.frame, self.packed = frame, pack(rows, frame)
+        self.frame, self.packed = frame, Packer(frame).pack(rows)
 
     def sort_by(self, labels: np.ndarray) -> None:
         """Bring neighbours into the same tiles, which then have fewer centres near them."""
         order = np.argsort(labels.astype(np.uint16), kind="stable")  # a radix sort
-        self.packed = pack(self.packed.rows, self.frame, order.astype(np.int32))
+        self.packed = Packer(self.frame).pack(self.packed.rows, order.astype(np.int32))
 
 
 class Assigner:
@@ -56,6 +56,8 @@ class Assigner:
         n_tiles = len(layout.packed.tiles)
         self._table = CenterTable.starting_at(centers)
         self._scratch = Scratch.for_centers(len(centers))
+        self._packer = Packer(layout.frame)
+        self._packed_centers: Packed | None = None
         self._running: RunningTotals | None = None
         self._fresh, self._unsorted_work = True, 0.0
 
@@ -70,7 +72,9 @@ class Assigner:
 
     def assign(self, centers: np.ndarray) -> "Assigner":
         """Give each row its nearest centre; exact ties go to the first."""
-        self._table.move_to(centers, self._layout.frame)
+        if not self._fresh and self._table.holds(centers):
+            return self
+        self._packed_centers = self._table.move_to(centers, self._packer, self._packed_centers)
         if not self._fresh and self._sorting_pays():
             self._layout.sort_by(self._placed_labels)
         if self._packed is not self._layout.packed:
@@ -91,7 +95,7 @@ class Assigner:
             return False
         shifts = self._table.shifts[:n_clusters]
         n_open = np.count_nonzero(leads[:: len(leads) // 16, :n_clusters][:16] <= 2 * shifts) / 16
-        self._unsorted_work += n_open + LANES
+        self._unsorted_work += float(n_open) + LANES
         return self._unsorted_work >= n_clusters / 2 + _PACKING_COST
 
     @property
@@ -114,13 +118,12 @@ def nearest_centers(
     rows: np.ndarray, centers: np.ndarray, frame: Frame | None = None
 ) -> np.ndarray:
     """Return each row's nearest centre as (n_rows,) int32, or -1 if the row is not finite."""
-    frame = frame or Frame.around(centers)
-    table = CenterTable.starting_at(centers)
-    table.move_to(centers, frame)
+    packer, table = Packer(frame or Frame.around(centers)), CenterTable.starting_at(centers)
+    packed = table.move_to(centers, packer)
     labels, scratch = np.empty(padded(len(rows)), np.int32), Scratch.for_centers(len(centers))
     # Slices stay in the cache from packing to scoring.
     step = padded(_SLICE_BYTES // (rows.shape[1] * rows.itemsize) + 1)
     for start in range(0, len(rows), step):
-        part = labels[start : start + step].reshape(-1, LANES)
-        sweep(pack(rows[start : start + step], frame), table, part, scratch)
+        packed = packer.pack(rows[start : start + step], reusing=packed)
+        sweep(packed, table, labels[start : start + step].reshape(-1, LANES), scratch)
     return labels[: len(rows)]

@@ -10,9 +10,8 @@ from daskcluster.blocks.packing import (
     LONGEST_ROW,
     NORM,
     SHORTEST,
-    Frame,
     Packed,
-    pack,
+    Packer,
     word_type,
     words_per_row,
 )
@@ -41,23 +40,32 @@ class CenterTable(NamedTuple):
     squares: np.ndarray  # float32, like the rest; `tile` has the formula for these three
     factors: np.ndarray
     positions: np.ndarray
-    errors: np.ndarray  # the most by which int16 lowers a score, over the row's length
+    lengths: np.ndarray
     shifts: np.ndarray  # (padded k,)
+    slack: np.ndarray  # (1,) float64, as in `Packed`
 
     @classmethod
     def starting_at(cls, centers: np.ndarray) -> "CenterTable":
         size, n_features = padded(len(centers)) + 1, centers.shape[1]
-        words = np.zeros((size, words_per_row(n_features)), word_type(n_features))
-        squares, factors, positions, errors, shifts = np.zeros((5, size), np.float32)
+        words: np.ndarray = np.zeros((size, words_per_row(n_features)), word_type(n_features))
+        squares, factors, positions, lengths, shifts = np.zeros((5, size), np.float32)
         squares[:] = NONE
-        return cls(pad_columns(centers), words, squares, factors, positions, errors, shifts[:-1])
+        terms = squares, factors, positions, lengths, shifts[:-1]
+        return cls(pad_columns(centers), words, *terms, np.zeros(1))
 
-    def move_to(self, centers: np.ndarray, frame: Frame) -> None:
-        _lay_out(self, pack(centers, frame, longest=_LONGEST_CENTER))
+    def holds(self, centers: np.ndarray) -> bool:
+        held = self.centers[:, : centers.shape[1]]
+        return bool(held[0, 0] == centers[0, 0] and (held == centers).all())
+
+    def move_to(self, centers: np.ndarray, packer: Packer, reusing: Packed | None = None) -> Packed:
+        new = packer.pack(centers, longest=_LONGEST_CENTER, reusing=reusing)
+        _lay_out(self, new)
+        return new
 
 
 @kernel
 def _lay_out(table: CenterTable, new: Packed) -> None:
+    table.slack[0] = new.slack
     for center in range(len(table.centers)):
         shift = np.sqrt(squared_distance(new.rows, center, table.centers, center))
         table.shifts[center] = shift * new.scale * ROUND_UP
@@ -74,4 +82,4 @@ def _lay_out(table: CenterTable, new: Packed) -> None:
         table.squares[center] = square if near else FAR
         table.factors[center] = -2 * length / NORM**2 if near else 0
         table.positions[center] = position if near else 0
-        table.errors[center] = 8 * length * new.half_slack / NORM**2 if near else 0
+        table.lengths[center] = length if near else 0

@@ -29,16 +29,19 @@ def is_left_out(labels: np.ndarray) -> np.ndarray:
     return pd.isna(labels) | pd.Series(labels, copy=False).isin([-1, "-1", ""]).to_numpy()
 
 
+def as_hashable(labels: np.ndarray) -> np.ndarray:
+    """Return labels in a type that pandas can look up."""
+    is_text = labels.dtype.kind in "TUS"
+    return labels.astype(object if is_text else labels.dtype.newbyteorder("="), copy=False)
+
+
 def _codes(labels: np.ndarray) -> tuple[np.ndarray, int, Any]:
     """Return whole numbers, the least of them, and the label for each number from that one on."""
     if labels.dtype.kind in "iu" and labels.dtype.isnative and labels.dtype != np.uint64:
         low, high = int(labels.min()), int(labels.max())
         if (high - low) ** 2 < _DENSE_CELLS:  # much quicker than hashing
             return labels, low, np.arange(low, high + 1)
-    native = labels.astype(
-        object if labels.dtype.kind in "TUS" else labels.dtype.newbyteorder("="), copy=False
-    )
-    codes, values = pd.factorize(native, use_na_sentinel=False)
+    codes, values = pd.factorize(as_hashable(labels), use_na_sentinel=False)
     return codes, 0, values
 
 

@@ -22,7 +22,7 @@ def address(context: Any, builder: Any, array_type: Any, array: Any, *index: Any
     return cgutils.get_item_pointer(context, builder, array_type, view, [*index, *zeros])
 
 
-def axis_length(context: Any, builder: Any, array_type: Any, array: Any, axis: int) -> Any:
+def axis_length(context: Any, builder: Any, array_type: Any, array: Any, *, axis: int) -> Any:
     view = context.make_array(array_type)(context, builder, array)
     return builder.extract_value(view.shape, axis)
 

@@ -28,5 +28,5 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
 def frozen(array: np.ndarray) -> np.ndarray:
     """Return a contiguous read-only view, so that one compiled signature serves every caller."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

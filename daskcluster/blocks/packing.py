@@ -26,7 +26,9 @@ from daskcluster.blocks.rows import (
 )
 from daskcluster.blocks.tile import HAS_PAIRED_PRODUCTS, transpose_words
 from daskcluster.blocks.vectors import (
+    ROUNDER,
     broadcast,
+    fma,
     greater,
     square_root,
     total,
@@ -36,6 +38,7 @@ NORM = 32_000.0  # a direction's coordinates fit int16, and its dot products int
 SHORTEST = 1e-10  # shorter lengths are raised to this, which keeps scores clear of underflow
 LONGEST_ROW = 1e14  # longer rows could overflow a score, so their length counts as infinite
 ORIGIN, AXIS = range(2)
+_WORTH_MEASURING = 64  # with fewer features, some row is rounded nearly as badly as can be
 _ROUNDING = 2.0**-24
 _AS_GIVEN = np.empty(0, np.int32)
 
@@ -101,7 +104,7 @@ class Packed(NamedTuple):
     positions: np.ndarray  # (n_tiles, 16) float32 in the frame
     basis: np.ndarray  # (2, padded features) float64: the frame's ORIGIN and AXIS
     scale: float
-    half_slack: float  # half the most by which rounding to int16 can change a dot product
+    slack: float  # the most by which their rounding to int16 can change a dot product
     margin: float  # the most by which float32 steps can change a score, over |x|^2 + |c|^2
 
 
@@ -113,12 +116,12 @@ def row_at(packed: Packed, place: int) -> int:
 
 @kernel
 def _fill_floats(packed: Packed, longest: float) -> None:
-    rows, _, tiles, lengths, _, basis, scale, _, _ = packed
+    rows, order, tiles, lengths, _, basis, scale, _, _ = packed
     for tile in range(len(tiles)):
         words = tiles[tile]
         for lane in range(LANES):
             row = np.uintp(row_at(packed, tile * LANES + lane))
-            if len(packed.order):
+            if len(order):
                 prefetch_row(rows, row_at(packed, (tile + 2) * LANES + lane), 512)
             for feature in range(len(words)):
                 words[feature, lane] = (rows[row, feature] - basis[ORIGIN, feature]) * scale
@@ -130,62 +133,96 @@ def _fill_floats(packed: Packed, longest: float) -> None:
         store(lengths, tile, 0, where(tame, square_root(squares), broadcast(np.inf)))
 
 
-@kernel
-def _fill_pairs(
-    packed: Packed, longest: float, sums: np.ndarray, halves: np.ndarray, words: np.ndarray
-) -> None:
-    """`sums` is (2, 16) of scratch; `halves` and `words` are one scratch tile, row by row."""
-    rows, _, tiles, lengths, positions, basis, scale, _, _ = packed
-    for tile in range(len(tiles)):
-        for lane in range(LANES):
-            row = row_at(packed, tile * LANES + lane)
+@helper
+def _split_rows(packed: Packed, tile: int, longest: float, sums: np.ndarray) -> None:
+    """Set a tile's lengths and positions; leave in `sums` its stretches and exact positions."""
+    rows, order, _, lengths, positions, basis, scale, _, _ = packed
+    for lane in range(LANES):
+        row = row_at(packed, tile * LANES + lane)
+        if len(order):
             prefetch_row(rows, row_at(packed, (tile + 1) * LANES + lane), 512)
-            squares = products = broadcast(0.0)
-            for column in range(0, rows.shape[1], LANES):
-                offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
-                squares = squares + offset * offset
-                products = products + offset * load(basis, AXIS, column)
-            sums[0, lane], sums[1, lane] = total(squares), total(products)
-
-        squares, along, unit = load(sums, 0, 0), load(sums, 1, 0), broadcast(scale)
-        rest = square_root(greater(squares - along * along, broadcast(1e-8) * squares)) * unit
-        tame = exceeds(broadcast(longest**2), squares * unit * unit)
-        store(lengths, tile, 0, where(tame, greater(rest, broadcast(SHORTEST)), broadcast(np.inf)))
-        store(positions, tile, 0, along * unit)
-        store(sums, 0, 0, broadcast(NORM * scale) / load(lengths, tile, 0))
-
-        for lane in range(LANES):
-            row = row_at(packed, tile * LANES + lane)
-            stretch, position = broadcast(sums[0, lane]), broadcast(sums[1, lane])
-            for column in range(0, rows.shape[1], LANES):
-                offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
-                offset = offset - position * load(basis, AXIS, column)
-                store(halves, lane, column, offset * stretch)
-        for first in range(0, tiles.shape[1], LANES):
-            transpose_words(words, first, tiles[tile])
+        squares = products = broadcast(0.0)
+        for column in range(0, rows.shape[1], LANES):
+            offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
+            squares = fma(offset, offset, squares)
+            products = fma(offset, load(basis, AXIS, column), products)
+        sums[0, lane], sums[1, lane] = total(squares), total(products)
+    squares, along, unit = load(sums, 0, 0), load(sums, 1, 0), broadcast(scale)
+    rest = square_root(greater(squares - along * along, broadcast(1e-8) * squares)) * unit
+    tame = exceeds(broadcast(longest**2), squares * unit * unit)
+    store(lengths, tile, 0, where(tame, greater(rest, broadcast(SHORTEST)), broadcast(np.inf)))
+    store(positions, tile, 0, along * unit)
+    store(sums, 0, 0, broadcast(NORM * scale) / load(lengths, tile, 0))
 
 
-def pack(
-    rows: np.ndarray, frame: Frame, order: np.ndarray = _AS_GIVEN, longest: float = LONGEST_ROW
-) -> Packed:
-    """Pack (n_rows, n_features) float32 or float64 rows."""
-    n_tiles, n_features = padded(len(rows)) // LANES, rows.shape[1]
-    paired, n_words = _pairs_serve(n_features), words_per_row(n_features)
-    rounding = n_features**0.5 / 2  # the greatest length of a direction's rounding error
-    margin = (24 if paired else n_features + 14) * _ROUNDING
-    packed = Packed(
-        frozen(rows),
-        order,
-        aligned_zeros((n_tiles, n_words, LANES), word_type(n_features)),
-        *aligned_zeros((2, n_tiles, LANES), np.float32),
-        basis=pad_columns(np.array([frame.origin, frame.axis])),
-        scale=frame.scale,
-        half_slack=paired * float(np.ceil(rounding * (NORM + rounding / 2))),
-        margin=margin if margin < 0.1 else np.inf,
-    )
-    if paired:
-        words = aligned_zeros((LANES, padded(n_words)), np.int32)
-        _fill_pairs(packed, longest, np.empty((2, LANES)), words.view(np.int16), words)
-    else:
-        _fill_floats(packed, longest)
-    return packed
+@helper
+def _round_directions(
+    packed: Packed, tile: int, sums: np.ndarray, halves: np.ndarray, measured: bool
+) -> float:
+    """Set a row of `halves` for each lane; return the greatest squared length of their errors."""
+    rows, basis = packed.rows, packed.basis
+    worst = 0.0 if measured else rows.shape[1] / 4
+    for lane in range(LANES):
+        row, errors = row_at(packed, tile * LANES + lane), broadcast(0.0)
+        stretch, position = broadcast(sums[0, lane]), broadcast(-sums[1, lane])
+        for column in range(0, rows.shape[1], LANES):
+            offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
+            value = fma(position, load(basis, AXIS, column), offset) * stretch
+            store(halves, lane, column, value)
+            if measured:
+                error = value + broadcast(ROUNDER) - broadcast(ROUNDER) - value
+                errors = fma(error, error, errors)
+        if measured and total(errors) > worst:
+            worst = total(errors)
+    return worst
+
+
+@kernel
+def _fill_pairs(packed: Packed, longest: float, sums: np.ndarray, words: np.ndarray) -> float:
+    """Return the slack. `sums` is (2, 16) of scratch, and `words` a tile of it, row by row."""
+    worst, halves, n_features = 0.0, words.view(np.int16), packed.rows.shape[1]
+    for tile in range(len(packed.tiles) + 1):
+        if tile < len(packed.tiles):
+            _split_rows(packed, tile, longest, sums)
+        if tile > 0:  # a step late, when the CPU has finished storing them
+            for first in range(0, packed.tiles.shape[1], LANES):
+                transpose_words(words, first, packed.tiles[tile - 1])
+        if tile < len(packed.tiles) and n_features < _WORTH_MEASURING:
+            worst = _round_directions(packed, tile, sums, halves, False)
+        elif tile < len(packed.tiles):
+            worst = max(worst, _round_directions(packed, tile, sums, halves, True))
+    # The error meets the other side's direction, and half of its error. Sums of these halve evenly.
+    return 2 * np.ceil(np.sqrt(worst) * (NORM + 1 + np.sqrt(n_features) / 4) / 2)
+
+
+class Packer:
+    """Packs rows of one width in one frame; for a single thread."""
+
+    def __init__(self, frame: Frame) -> None:
+        n_features = len(frame.origin)
+        margin = (24 if _pairs_serve(n_features) else n_features + 14) * _ROUNDING
+        basis = pad_columns(np.array([frame.origin, frame.axis]))
+        self._settings = basis, frame.scale, 0.0, margin if margin < 0.1 else np.inf
+        self._word_type, self._n_words = word_type(n_features), words_per_row(n_features)
+        width = padded(self._n_words) * _pairs_serve(n_features)
+        self._scratch = np.empty((2, LANES)), aligned_zeros((LANES, width), np.int32)
+
+    def pack(
+        self,
+        rows: np.ndarray,
+        order: np.ndarray = _AS_GIVEN,
+        longest: float = LONGEST_ROW,
+        reusing: Packed | None = None,
+    ) -> Packed:
+        """Pack float32 or float64 rows. `reusing` gives up its memory, if its size is right."""
+        n_tiles = padded(len(rows)) // LANES
+        if reusing is not None and len(reusing.tiles) == n_tiles:
+            tiles, lengths, positions = reusing[2:5]
+        else:
+            tiles = aligned_zeros((n_tiles, self._n_words, LANES), self._word_type)
+            lengths, positions = aligned_zeros((2, n_tiles, LANES), np.float32)
+        packed = Packed(frozen(rows), order, tiles, lengths, positions, *self._settings)
+        if self._word_type == np.float32:
+            _fill_floats(packed, longest)
+            return packed
+        return packed._replace(slack=_fill_pairs(packed, longest, *self._scratch))

@@ -1,5 +1,6 @@
 """Read and write a matrix's rows as vectors of 16 float64, whatever its own type."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -25,7 +26,9 @@ def padded(length: int) -> int:
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """Allocate on a cache line."""
     memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % 64)
+    return np.ndarray(
+        shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64
+    )
 
 
 def pad_columns(array: np.ndarray) -> np.ndarray:
@@ -58,10 +61,13 @@ def load_ragged(_: Any, array: Any, row: Any, column: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(context.get_value_type(array.dtype), LANES)
         pointer = builder.bitcast(emit.address(context, builder, array, *args), vector.as_pointer())
-        left = builder.sub(emit.axis_length(context, builder, array, args[0], 1), args[2])
+        left = builder.sub(emit.axis_length(context, builder, array, args[0], axis=1), args[2])
         lane = ir.VectorType(INT32, LANES)(list(range(LANES)))
         exists = builder.icmp_signed("<", lane, emit.splat(builder, builder.trunc(left, INT32)))
         name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
+        for line in range(array.dtype.bitwidth // 32):  # masked loads get no prefetch from the CPU
+            first = builder.bitcast(pointer, cgutils.voidptr_t)
+            emit.prefetch(builder, builder.gep(first, [INT32(4096 + 64 * line)]))
         values = emit.call(builder, name, vector, pointer, INT32(4), exists, vector(None))
         return _widen(builder, values)
 
@@ -92,7 +98,9 @@ def prefetch_row(_: Any, array: Any, row: Any, most_bytes: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
         number, size = args[1].type, array.dtype.bitwidth // 8
         first = builder.bitcast(emit.address(context, builder, array, *args[:2]), cgutils.voidptr_t)
-        n_bytes = builder.mul(emit.axis_length(context, builder, array, args[0], 1), number(size))
+        n_bytes = builder.mul(
+            emit.axis_length(context, builder, array, args[0], axis=1), number(size)
+        )
         n_bytes = builder.select(builder.icmp_signed("<", n_bytes, args[2]), n_bytes, args[2])
         with cgutils.for_range_slice(builder, number(0), n_bytes, number(64)) as (offset, _):
             emit.prefetch(builder, builder.gep(first, [offset]))
@@ -113,5 +121,5 @@ def squared_distance(rows: np.ndarray, row: int, centers: np.ndarray, center: in
     squares = broadcast(0.0)
     for column in range(0, rows.shape[1], LANES):
         gap = load_ragged(rows, row, column) - load(centers, center, column)
-        squares = squares + gap * gap
+        squares = squares + gap * gap  # not fused, so that every CPU rounds alike
     return total(squares)

@@ -17,7 +17,7 @@ from daskcluster.blocks.center_table import FAR, NONE, ROUND_DOWN, ROUND_UP, UND
 from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import helper, kernel
 from daskcluster.blocks.masks import exceeds, first_of_each, list_bits, not_above, where
-from daskcluster.blocks.packing import Packed, row_at
+from daskcluster.blocks.packing import NORM, Packed, row_at
 from daskcluster.blocks.rows import aligned_zeros, padded, prefetch_row, squared_distance
 from daskcluster.blocks.tile import BATCH, find_gaps, is_paired, rank_batch, score_batch
 from daskcluster.blocks.vectors import (
@@ -93,7 +93,9 @@ def _limits(
     lengths, positions = lanes(packed.lengths, tile), lanes(packed.positions, tile)
     best = ranking[0] + floats(2 * UNDERFLOW)
     if is_paired(packed.tiles):
-        best = fma(lengths, gather(table.errors, ranking[2]), best)
+        # The slack lowered this score, and rounding may have lowered it as much again.
+        error = lengths * floats((packed.slack + table.slack[0]) * (4 / NORM**2))
+        best = fma(error, gather(table.lengths, ranking[2]), best)
     # The best centre is no longer than the row plus their distance, which bounds its rounding.
     rounding = (lengths * lengths + positions * positions) * floats(packed.margin)
     square = fma(rounding, floats(5), best) * floats(1 + 8 * packed.margin)

@@ -82,7 +82,7 @@ def _add_products(
     step, unit = (2, ir.IntType(64)) if paired else (1, _FLOAT)
     multiply_add = _paired_fma if paired else lambda b, *terms: emit.lanewise(b, "fmuladd", *terms)
     sums = [[cgutils.alloca_once_value(builder, first) for _ in range(step)] for first in firsts]
-    n_words = emit.axis_length(context, builder, *tiles, 1)
+    n_words = emit.axis_length(context, builder, *tiles, axis=1)
     with cgutils.for_range_slice(builder, number(0), n_words, number(step)) as (word, _):
         words = [builder.add(word, number(offset)) for offset in range(step)]
         rows = [emit.load_lanes(builder, at(tile, each), vector.element) for each in words]
@@ -97,7 +97,7 @@ def _add_products(
     if not paired:
         return [total for (total,) in totals]
     halves = _quads((0, 2, LANES, LANES + 2)), _quads((1, 3, LANES + 1, LANES + 3))
-    return [builder.add(*(emit.shuffle(builder, *two, half) for half in halves)) for two in totals]
+    return [builder.add(*(emit.shuffle(builder, a, b, half) for half in halves)) for a, b in totals]
 
 
 @intrinsic
@@ -130,7 +130,8 @@ def score_batch(_: Any, packed: Any, tile: Any, table: Any, listed: Any, start: 
             square = builder.fmul(length, length)
             scores = add_products([builder.fadd(square, term(terms.squares, c)) for c in centers()])
         else:
-            half_slack = emit.splat(builder, builder.fptosi(rows.half_slack[1], INT32))
+            slack = builder.fadd(rows.slack[1], builder.load(at(*terms.slack)))
+            half_slack = emit.splat(builder, builder.ashr(builder.fptosi(slack, INT32), INT32(1)))
             position, scores = emit.load_lanes(builder, at(*rows.positions, tile), _FLOAT), []
             for dot, center in zip(add_products([half_slack] * BATCH), centers(), strict=True):
                 gap = builder.fsub(position, term(terms.positions, center))
@@ -193,7 +194,7 @@ def transpose_words(_: Any, words: Any, first: Any, tile: Any) -> Any:
         for _ in range(LANES.bit_length() - 1):
             even, odd = emit.split_lanes(builder, vectors)
             vectors = even + odd
-        n_words = emit.axis_length(context, builder, tile, args[2], 0)
+        n_words = emit.axis_length(context, builder, tile, args[2], axis=0)
         for offset in range(0, LANES, 2):
             word = builder.add(first, first.type(offset))
             with builder.if_then(builder.icmp_signed("<", word, n_words)):
@@ -201,7 +202,7 @@ def transpose_words(_: Any, words: Any, first: Any, tile: Any) -> Any:
                     low, high = 2 * half, LANES + 2 * half
                     pairs = _quads((low, high, low + 1, high + 1))
                     place = at(tile, args[2], builder.add(word, first.type(half)))
-                    both = emit.shuffle(builder, *vectors[offset : offset + 2], pairs)
+                    both = emit.shuffle(builder, vectors[offset], vectors[offset + 1], pairs)
                     emit.store_lanes(builder, both, place)
 
     return types.void(words, types.intp, tile), write

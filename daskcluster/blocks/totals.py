@@ -32,6 +32,8 @@ class Totals(NamedTuple):
     def means(self, frame: Frame, default: np.ndarray) -> np.ndarray:
         """Return each cluster's mean, or its row of `default` if it is empty."""
         empty = self.weights == 0
+        if not np.count_nonzero(empty):
+            return self.offsets / self.weights[:, None] + frame.origin
         means = self.offsets / np.where(empty, 1.0, self.weights)[:, None]
         means += frame.origin
         means[empty] = np.broadcast_to(default, means.shape)[empty]
@@ -101,10 +103,11 @@ def _move_rows(
     offsets: np.ndarray,
     tallies: np.ndarray,
     movers: np.ndarray,
-) -> None:
+) -> bool:
     """Move the row in each place from its `counted` cluster, if any, to the one in `labels`.
 
-    Both have room for a whole last vector.
+    Both have room for a whole last vector. Returns whether the sums can still be trusted: a far
+    or heavy row that has left a cluster leaves its rounding error behind.
     """
     rows, basis, n_movers = packed.rows, packed.basis, 0
     for first in range(0, len(labels), LANES):
@@ -126,6 +129,12 @@ def _move_rows(
                 tallies[old, _DEPARTED] += weight * reach
             counted[place] = new
         n_movers = 0
+    trusted = True
+    for cluster in range(len(tallies)):
+        if tallies[cluster, _COUNT] == 0:
+            offsets[cluster], tallies[cluster] = 0, 0
+        trusted &= not tallies[cluster, _DEPARTED] > 1e4 * tallies[cluster, _WEIGHT]
+    return trusted
 
 
 class RunningTotals:
@@ -144,12 +153,7 @@ class RunningTotals:
     def update(self, labels: np.ndarray) -> Totals:
         """Return the totals under these labels, which are in the packed order."""
         offsets, tallies, movers = self._offsets, self._tallies, np.empty(512, np.int32)
-        _move_rows(self._packed, self._weights, labels, self._counted, offsets, tallies, movers)
-        if not tallies[:, _COUNT].all():
-            emptied = tallies[:, _COUNT] == 0
-            offsets[emptied] = tallies[emptied] = 0
-        # A far or heavy row that has left a cluster leaves its rounding error behind.
-        if (tallies[:, _DEPARTED] > 1e4 * tallies[:, _WEIGHT]).any():
+        state = self._counted, offsets, tallies
+        while not _move_rows(self._packed, self._weights, labels, *state, movers):
             self._counted[:], offsets[:], tallies[:] = -1, 0, 0
-            return self.update(labels)
         return Totals(offsets[:, : self._packed.rows.shape[1]].copy(), tallies[:, _WEIGHT].copy())

@@ -1,5 +1,7 @@
 """The command line. Commands import the library only when they run, so `--help` is quick."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -37,6 +39,9 @@ for command in (
 
 def main() -> None:
     """Run a command. A user's mistake is one line on standard error, and exit status 2."""
+    # Looking for garbage among the libraries being loaded takes a fifth of a small job's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         commands(prog_name="daskcluster", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -9,6 +9,7 @@ import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.fitting import Options, Outputs, describe, fit_and_write
 from daskcluster.cli.job import Job
+from daskcluster.loading import load_method
 
 
 @click.command()
@@ -72,13 +73,16 @@ def select_k(
     outputs, settings = Outputs(table=table, **output), fitting | rest.pop("preparing")
     ks = sorted(set(rest["k"]))
     with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
+        from daskcluster.kmeans import KMeans
+        from daskcluster.selection import choose_k
+
         samples = dc.open_samples(source, **reading)
+        model = KMeans(ks[-1], n_init=rest.pop("n_init"), checkpoint=job.checkpoint, **settings)
         if job.dry_run:
             from daskcluster.planning import plan_kmeans
 
-            model = dc.KMeans(ks[-1], n_init=rest["n_init"], **settings)
             return job.tell_plan(plan_kmeans(model, samples, ks))
-        choice = dc.select_k(samples, checkpoint=job.checkpoint, **settings, **rest)
+        choice = choose_k(model, samples, **rest)
         outputs.write(partial(choice.model._write_fitted, samples, choice=choice))
     evidence = {
         "best_k": choice.best_k,
@@ -113,7 +117,7 @@ def predict(
     """Label INPUT with the model in RUN."""
     outputs = Outputs(table=table, **output)
     with job.running(source, partial(outputs.check, job.checkpoint, source, run)):
-        model = dc.load(run)
+        model = load_method(run)
         model.nan = nan or model.nan
         samples = model._open_new(source, **reading)
         if job.dry_run:

@@ -8,6 +8,7 @@ import daskcluster as dc
 from daskcluster.cli.job import Job
 from daskcluster.engine.progress import logger
 from daskcluster.io.paths import table_format
+from daskcluster.loading import method_named
 
 Options = dict[str, Any]
 
@@ -67,7 +68,7 @@ def fit_and_write(
     outputs = Outputs(table=table, **output)
     with job.running(source, partial(outputs.check, job.checkpoint, source)):
         samples = dc.open_samples(source, **reading)
-        model = getattr(dc, estimator)(checkpoint=job.checkpoint, **preparing, **settings)
+        model = method_named(estimator)(checkpoint=job.checkpoint, **preparing, **settings)
         if job.dry_run:
             from daskcluster.planning import plan_fit
 

@@ -8,6 +8,7 @@ import click
 import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.job import Job
+from daskcluster.loading import load_method
 
 _EXACT_ROWS = 200_000
 _LOWER_IS_BETTER = ("davies_bouldin", "clustering_error")
@@ -43,7 +44,7 @@ def score(
         raise dc.InputError("Give INPUT, or true labels with --truth, or both.")
     scores: dict[str, float] = {}
     with job.running(run):
-        model = dc.load(run)
+        model = load_method(run)
         samples = model._open_new(source, **reading) if source else None
         if samples and sample_size is None and samples.shape[0] > _EXACT_ROWS:
             raise dc.InputError(

@@ -11,7 +11,7 @@ from daskcluster.engine.scheduler import Graph, add_tasks, literal, unique_name
 
 BLOCK_BYTES = 2**25
 _VIEW_BYTES = 2**27  # slices of an array in memory cost no reading, and fewer cost less a pass
-_SMALLEST_SPLIT = 2**19  # a second thread does not repay its start on fewer bytes
+SMALLEST_SPLIT = 2**19  # a second thread does not repay its start on fewer bytes
 _SMALLEST_CHUNK = 2**22  # smaller chunks are joined
 _LARGEST_CHUNK = 2**28
 
@@ -26,7 +26,7 @@ def even_sizes(data: Any, n_threads: int) -> tuple[int, ...]:
     n_bytes = n_rows * row_bytes(data)
     block_bytes = _VIEW_BYTES if isinstance(data, np.ndarray) else BLOCK_BYTES
     n_blocks = n_threads * -(-n_bytes // (n_threads * block_bytes))
-    n_blocks = max(1, min(n_blocks, n_bytes // _SMALLEST_SPLIT, n_rows))
+    n_blocks = max(1, min(n_blocks, n_bytes // SMALLEST_SPLIT, n_rows))
     return tuple(np.diff(np.arange(n_blocks + 1) * n_rows // n_blocks).tolist())
 
 

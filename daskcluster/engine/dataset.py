@@ -9,6 +9,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.blocks.block import Block, Result, add
 from daskcluster.engine.blocking import (
+    SMALLEST_SPLIT,
     block_loaders,
     chunk_nodes,
     even_sizes,
@@ -126,6 +127,7 @@ class Dataset:
     ) -> None:
         self._scheduler = scheduler = active_scheduler()
         n_bytes = max(data.shape[0] * row_bytes(data), 1)
+        scheduler.is_brief = n_bytes < SMALLEST_SPLIT
         self.held = passes and would_hold(n_bytes, scheduler)
         cache_share = CACHE_SHARE * scheduler.capacity.memory / n_bytes if self.held else 0.0
         self._sources, loaders = block_loaders(
@@ -184,6 +186,8 @@ def map_rows(
 
     It returns one value for each row, or `width` values if that is not 0.
     """
+    if isinstance(data, np.ndarray) and len(data) * row_bytes(data) < SMALLEST_SPLIT:
+        return function(data, 0)
     if isinstance(data, np.ndarray):
         dataset = Dataset(data, passes=False)
         return dataset.collect(name, _call_on_rows, function, missing=0)

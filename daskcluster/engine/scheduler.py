@@ -46,6 +46,8 @@ def deal(keys: list[Any], n_groups: int) -> list[list[Any]]:
 class LocalScheduler:
     """Dask's threads, or whichever local scheduler is configured."""
 
+    is_brief = False  # whether its tasks take less time than handing them to a thread
+
     def __init__(self, get: Callable[..., Any]) -> None:
         self._get, self.capacity = get, _assumed.get() or own_threads()
 
@@ -74,7 +76,7 @@ class LocalScheduler:
 
         count(None, None)
         if self._get is threaded_get and suits_own_threads(graph, keys):
-            return run_on_threads(graph, keys, self.n_threads, count)
+            return run_on_threads(graph, keys, 0 if self.is_brief else self.n_threads, count)
         with Callback(posttask=count) if watcher or on_result else nullcontext():
             return list(self._get(graph, keys, num_workers=self.n_threads))
 
@@ -86,6 +88,10 @@ class LocalScheduler:
     def share_out(self, held: Graph) -> list[list[Any]]:
         """Split held keys into groups that are each one task's work."""
         return deal(list(held), 4 * self.n_threads)
+
+
+def runs_on_threads() -> bool:
+    return get_scheduler() in (None, threaded_get)
 
 
 def active_scheduler() -> LocalScheduler:

@@ -28,12 +28,16 @@ def suits_own_threads(graph: dict[Any, Any], keys: list[Any]) -> bool:
 def run_on_threads(
     graph: dict[Any, Any], keys: list[Any], n_threads: int, on_result: Callable[[Any, Any], None]
 ) -> list[Any]:
+    """With no threads, the caller's own does the work, and hears no signal during a kernel."""
+
     def run(key: Any) -> Any:
         return graph[key]({needed: graph[needed].value for needed in graph[key].dependencies})
 
-    if len(keys) == 1:
-        on_result(keys[0], result := run(keys[0]))
-        return [result]
+    if n_threads == 0:
+        results = list(map(run, keys))
+        for key, result in zip(keys, results, strict=True):
+            on_result(key, result)
+        return results
     futures = {_pool(n_threads, os.getpid()).submit(run, key): key for key in keys}
     try:
         for future in as_completed(futures):

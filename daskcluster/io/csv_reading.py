@@ -10,12 +10,12 @@ from typing import Any
 
 import dask
 import fsspec
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from dask.utils import format_bytes
 
+from daskcluster.engine.resources import usable_memory
 from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError, tell
 from daskcluster.io.columns import HEAD_ROWS, Batch, plan_columns
@@ -146,7 +146,7 @@ class CsvTable:
 
     def samples(self) -> Samples:
         """Parse the file once, into memory; parsing it again for each pass would be far slower."""
-        room, batches = psutil.virtual_memory().available // 3, []
+        room, batches = usable_memory(free_now=True) // 3, []
         size = Path(self._path).stat().st_size if Path(self._path).is_file() else 0
         expected, held = int(size / self._bytes_per_row * self.plan.n_features * 8), 0
         for batch in self.batches():

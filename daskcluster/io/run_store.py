@@ -1,6 +1,6 @@
 """A fitted model, and optionally its labels and scores, as a Zarr group that xarray opens."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -131,15 +131,10 @@ def _open_run(path: AnyPath) -> zarr.Group:
     return group
 
 
-def read_run(path: AnyPath, estimators: Mapping[str, Any]) -> Any:
-    """Rebuild the model in a store; `estimators` gives the class for each name."""
+def read_run(path: AnyPath, class_named: Callable[[str], Any]) -> Any:
     group = _open_run(path)
     attrs: dict[str, Any] = dict(group.attrs)
-    if attrs["estimator"] not in estimators:
-        raise InputError(
-            f"{public(path)} holds an unknown model, {attrs['estimator']}. Upgrade daskcluster."
-        )
-
+    kind = class_named(attrs["estimator"])
     dataset = open_dataset(dict(group.arrays()), fill_absent=False)
     features = restore_axes(attrs["features"], dataset, eager=True)
 
@@ -151,7 +146,7 @@ def read_run(path: AnyPath, estimators: Mapping[str, Any]) -> Any:
 
     names = list(map(str, dataset.variables))
     given = {name.removeprefix(_SETTING): read(name) for name in names if name.startswith(_SETTING)}
-    model = estimators[attrs["estimator"]](**attrs["settings"], **given)
+    model = kind(**attrs["settings"], **given)
     model._set_features(features, attrs["reading"])
     for attribute, (name, _) in model._stored_arrays.items():
         if name in names:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from daskcluster.blocks.block import Block
+from daskcluster.blocks.contingency import as_hashable
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.distances import Scatter, scatter
 from daskcluster.blocks.draws import Purpose, row_uniforms, stream
@@ -34,8 +35,7 @@ _TASK_OPERATIONS = 2**33
 
 
 def _encode(labels: np.ndarray, names: pd.Index) -> np.ndarray:
-    native = labels.astype(object if labels.dtype.kind in "TUS" else labels.dtype.newbyteorder("="))
-    return names.get_indexer(native).astype(np.int32)
+    return names.get_indexer(as_hashable(labels)).astype(np.int32)
 
 
 def _total(block: Block, frame: Frame, n_clusters: int) -> Totals:

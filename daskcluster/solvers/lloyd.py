@@ -11,6 +11,7 @@ from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.distances import Scatter, assigned_squares, scatter
 from daskcluster.blocks.draws import Shortlist, merge_each
 from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.shifts import rounding_squares, squared_shifts
 from daskcluster.blocks.totals import Totals, total_by_label
 from daskcluster.solvers.minimisers import Starts, minimise
 
@@ -40,11 +41,6 @@ class Partition(NamedTuple):
         return float(self.own_scatter.costs.sum())
 
 
-def _rounding(centers: np.ndarray, frame: Frame) -> np.ndarray:
-    """Return the squared distance by which the mean of many equal rows can miss them."""
-    return (1e-10 * np.abs(centers - frame.origin) + 1e-15 * np.abs(centers)).max(axis=1) ** 2
-
-
 @dataclass(eq=False)
 class Run:
     """One start, and where iteration has taken it. `key` names it in the blocks' caches."""
@@ -62,18 +58,15 @@ class Run:
         return self.converged or self.n_iter >= self.stop.max_iter
 
     def step_to(self, centers: np.ndarray, weights: np.ndarray, frame: Frame) -> None:
-        steps, p = centers - self.centers, frame.metric.p
-        shifts = np.einsum("ij,ij->i", steps, steps)
-        reach = np.sqrt(np.einsum("ij,ij->i", centers, centers)) + np.abs(frame.origin).max()
-        slight = np.flatnonzero((shifts > 0) & (shifts <= (2e-10 * reach) ** 2))  # seldom any
-        shifts[slight] *= shifts[slight] > _rounding(centers[slight], frame)
-        costs = shifts if p == 2 else (np.abs(steps) ** p).sum(axis=1) * (shifts > 0)
+        shifts, p = squared_shifts(self.centers, centers, frame), frame.metric.p
+        costs = (
+            shifts if p == 2 else (np.abs(centers - self.centers) ** p).sum(axis=1) * (shifts > 0)
+        )
         small = shifts.sum() <= self.stop.shift or costs @ weights <= self.stop.gain
-        reseeded = shifts[weights == 0].any()
         if centers.size <= _TRACED_VALUES:
             self.history.append(self.centers)
         self.centers, self.n_iter = centers, self.n_iter + 1
-        self.converged = bool(small and not reseeded)
+        self.converged = bool(small and not shifts[weights == 0].any())  # a reseeded one goes on
 
 
 def _starts(runs: Sequence[Run]) -> Starts:
@@ -113,7 +106,7 @@ def _find_farthest(block: Block, frame: Frame, starts: Starts, limit: int) -> li
     for key, centers in starts:
         labels = block.nearest(centers, frame, key)
         squares = assigned_squares(block.rows, labels, centers)
-        apart = (squares > _rounding(centers, frame)[labels]) & (block.full_weights() > 0)
+        apart = (squares > rounding_squares(centers, frame)[labels]) & (block.full_weights() > 0)
         shortlists.append(Shortlist.of(block, np.where(apart, -squares, np.inf), limit))
     return shortlists
 
@@ -155,7 +148,7 @@ def step(rows: Rows, frame: Frame, runs: Sequence[Run], keep_rounds: bool = Fals
     short = [
         (run, centers, np.flatnonzero(weights == 0))
         for run, (centers, weights) in zip(runs, best, strict=True)
-        if not weights.all()
+        if np.count_nonzero(weights) < len(weights)
     ]
     if short:
         _reseed(rows, frame, short)
@@ -171,7 +164,7 @@ def measure(
     measures = rows.reduce("measure-clusters", _measure_clusters, frame, _starts(runs), around)
     partitions = []
     for run, points, (totals, spread, own) in zip(runs, around, measures, strict=True):
-        one_point = spread.costs <= spread.weights * _rounding(run.centers, frame)
+        one_point = spread.costs <= spread.weights * rounding_squares(run.centers, frame)
         for measured in (spread, own):
             measured.costs[one_point] = measured.distances[one_point] = 0
         means = totals.means(frame, run.centers)
@@ -190,8 +183,9 @@ def descend(
     block.forget_runs()
     run = Run(centers, Stop(max_iter))
     while not run.finished:
-        (partition,) = measure(block, frame, [run])
-        run.stop = Stop(max_iter, gain=frame.metric.step_tolerance(tol) * partition.inertia)
+        labels = block.nearest(run.centers, frame, run.key)
+        cost = scatter(block.rows, block.weights, labels, run.centers, frame.metric.p).costs.sum()
+        run.stop = Stop(max_iter, gain=frame.metric.step_tolerance(tol) * cost)
         # Early steps can take off most of the cost, so it is measured again at longer intervals.
         for _ in range(2 + 4 * run.n_iter):
             if not run.finished:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.blocks.contingency import count_pairs
 from daskcluster.errors import InputError
+from daskcluster.solvers.agreement import adjusted_rand
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.label_search import Spectrum, search_labels
 from daskcluster.solvers.margin_dual import Problem, Solution, solve_dual
@@ -64,8 +66,6 @@ def choose_labels(
 
     In overlapping data the widest gap often runs along one coarsely recorded feature.
     """
-    from sklearn.metrics import adjusted_rand_score
-
     best = {
         kind: searched[first_least([-row[kind].explained for row in searched])][kind]
         for kind in searched[0]
@@ -76,8 +76,9 @@ def choose_labels(
         sums = np.eye(n_clusters)[candidate.labels].T @ features
         return n_clusters - 1 - float((sums**2).sum(axis=1) @ (1 / np.bincount(candidate.labels)))
 
-    if "spread" in best and adjusted_rand_score(chosen.labels, best["spread"].labels) < _RELATED:
-        chosen = best["spread"]
+    spread = best.get("spread", chosen)
+    if adjusted_rand(count_pairs(chosen.labels, spread.labels).coded()) < _RELATED:
+        chosen = spread
     for rival in (best["gap"], best.get("uneven", chosen)):
         if unexplained(rival) < _CLEANER * unexplained(chosen):
             chosen = rival
