@@ -1,6 +1,7 @@
 """Run k-means for every (k, restart): start on samples as tasks, then share passes on all rows."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,10 @@ from daskcluster.blocks.block import Block
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.packing import Frame
+from daskcluster.engine.dataset import Dataset
+from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
+from daskcluster.engine.scheduler import active_scheduler
 from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError
 from daskcluster.run_journal import RunJournal
@@ -17,7 +21,7 @@ from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.lloyd import Partition, Run, Stop, descend, measure, step
 from daskcluster.solvers.sampling import Sample
 from daskcluster.solvers.seeding import kmeans_plus_plus, oversample, random_rows
-from daskcluster.solvers.staging import Stages, solve_on_samples
+from daskcluster.solvers.staging import Spread, Stages, solve_on_samples
 from daskcluster.survey import Survey
 
 INITS = ("auto", "k-means++", "k-means||", "random")
@@ -49,12 +53,23 @@ def sample_sizes(survey: Survey, ks: Sequence[int], recipe: Recipe) -> list[int]
     return [size for plan in plans for size in (plan if recipe.init == "auto" else [plan.search])]
 
 
+def _spread(block: Block) -> Dataset:
+    return Dataset(block.rows, block.weights)
+
+
 def _start_on_sample(
-    sample: Sample, frame: Frame, stages: Stages, recipe: Recipe, seed: int, key: tuple[int, int]
+    sample: Any,
+    frame: Frame,
+    stages: Stages,
+    recipe: Recipe,
+    seed: int,
+    key: tuple[int, int],
+    *spread: Spread,
 ) -> tuple[np.ndarray, float]:
     n_clusters, rng = key[0], generator(seed, Purpose.RESTART, *key)
     if recipe.init == "auto":
-        return solve_on_samples(sample, frame, stages, n_clusters, recipe.max_iter, recipe.tol, rng)
+        stop = recipe.max_iter, recipe.tol
+        return solve_on_samples(sample, frame, stages, n_clusters, *stop, rng, *spread)
     draw = random_rows if recipe.init == "random" else kmeans_plus_plus
     return draw(sample.take(stages.search), n_clusters, rng), 0.0
 
@@ -85,6 +100,10 @@ def _starts(
             "seed-centers", _reduce_candidates, frame, dict(zip(units, tasks, strict=True))
         )
     tasks = [(frame, stages_for(survey, key[0]), recipe, seed, key) for key in keys]
+    work = min(stages_for(survey, k).search * k for k, _ in keys) * survey.samples.shape[1]
+    if recipe.init == "auto" and active_scheduler().repays_rounds(len(keys), work):
+        searches = [partial(_start_on_sample, sample, *task, _spread) for task in tasks]
+        return [once(f"search-sample-{u}", s) for u, s in zip(units, searches, strict=True)]
     name = "search-sample" if recipe.init == "auto" else "seed-centers"
     return run_each(name, _start_on_sample, sample, dict(zip(units, tasks, strict=True)))
 

@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -10,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import daskcluster as dc
+from daskcluster.engine.progress import watched_by
+from daskcluster.engine.scheduler import LocalScheduler
 
 INITS = ["auto", "k-means++", "k-means||", "random"]
 
@@ -248,3 +253,15 @@ def test_bad_settings_are_refused_by_name(blobs, setting):
 def test_predict_needs_a_fit(blobs):
     with pytest.raises(NotFittedError):
         dc.KMeans().predict(blobs[0])
+
+
+@pytest.mark.parametrize("on_workers", [False, True])
+def test_a_search_shared_by_all_threads_gives_the_same_labels(on_workers, connect, monkeypatch):
+    rows, steps = overlapping(40_000, 40, 30), []
+    with dask.config.set(num_workers=1):
+        expected = dc.KMeans(30, random_state=0).fit(rows)
+    monkeypatch.setattr(LocalScheduler, "repays_rounds", lambda *_: True)
+    with connect() if on_workers else nullcontext(), watched_by(lambda *step: steps.append(step)):
+        model = dc.KMeans(30, random_state=0).fit(rows)
+    assert ("find-errors", 2, 2) in steps
+    assert_array_equal(model.labels_, expected.labels_)

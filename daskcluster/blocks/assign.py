@@ -59,6 +59,7 @@ class Assigner:
         self._packer = Packer(layout.frame)
         self._packed_centers: Packed | None = None
         self._running: RunningTotals | None = None
+        self.n_clusters = len(centers)
         self._fresh, self._unsorted_work = True, 0.0
 
         band_tiles = reused * _band_tiles(*centers.shape)
@@ -90,7 +91,7 @@ class Assigner:
 
     def _sorting_pays(self) -> bool:
         """Tell whether passes in the given order, the coming one too, cost what sorting does."""
-        leads, n_clusters = self._bounds.leads, len(self._table.centers)
+        leads, n_clusters = self._bounds.leads, self.n_clusters
         if len(self._layout.packed.order) or len(leads) < 64 or n_clusters < 2 * LANES:
             return False
         shifts = self._table.shifts[:n_clusters]
@@ -110,7 +111,7 @@ class Assigner:
 
     def totals(self) -> Totals:
         if self._running is None:
-            self._running = RunningTotals(self._packed, self._weights, len(self._table.centers))
+            self._running = RunningTotals(self._packed, self._weights, self.n_clusters)
         return self._running.update(self._placed_labels)
 
 

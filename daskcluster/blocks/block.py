@@ -13,6 +13,12 @@ from daskcluster.blocks.packing import Frame
 Result = TypeVar("Result")
 
 
+def in_row_order(parts: list[tuple[Any, ...]]) -> list[np.ndarray]:
+    """Join each field of the blocks' (start, *arrays)."""
+    _, *fields = zip(*sorted(parts, key=lambda part: part[0]), strict=True)
+    return [np.concatenate(field) for field in fields]
+
+
 def add(left: Any, right: Any) -> Any:
     """Add two results of the same structure: numbers, arrays, and lists or tuples of them."""
     if not isinstance(left, list | tuple):
@@ -117,6 +123,8 @@ class Block:
         """Lend an assigner set to these centres, remembered under `run` if memory allows."""
         # Taken out while in use, so that a duplicate task or an interrupt cannot spoil it.
         assigner = self._assigners.pop(run, None)
+        if assigner is not None and assigner.n_clusters != len(centers):
+            assigner = None  # left by an earlier run of that name
         remember = assigner is not None
         if assigner is None:
             needed = len(self.rows) * bytes_per_row(*centers.shape) + 3 * centers.nbytes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from daskcluster.blocks.block import Block, Result, add
+from daskcluster.blocks.block import Block, Result, add, in_row_order
 from daskcluster.engine.blocking import (
     SMALLEST_SPLIT,
     block_loaders,
@@ -176,7 +176,7 @@ class Dataset:
     ) -> np.ndarray:
         """Return `function(block, *args)` for all rows, with `missing` for those left out."""
         parts = self.reduce(name, _per_row, function, missing, args, combine=list.__add__)
-        return np.concatenate([values for _, values in sorted(parts, key=lambda part: part[0])])
+        return in_row_order(parts)[0]
 
 
 def map_rows(

@@ -68,6 +68,8 @@ def failures_explained() -> Iterator[None]:
 
 
 class ClusterScheduler(LocalScheduler):
+    _round_work = 10**10
+
     def __init__(self, client: Any) -> None:
         self._client = client
         with failures_explained():

@@ -46,6 +46,7 @@ def deal(keys: list[Any], n_groups: int) -> list[list[Any]]:
 class LocalScheduler:
     """Dask's threads, or whichever local scheduler is configured."""
 
+    _round_work = 10**8  # products that one thread does in the time that a round costs
     is_brief = False  # whether its tasks take less time than handing them to a thread
 
     def __init__(self, get: Callable[..., Any]) -> None:
@@ -54,6 +55,11 @@ class LocalScheduler:
     @property
     def n_threads(self) -> int:
         return self.capacity.n_threads
+
+    def repays_rounds(self, n_jobs: int, work: int) -> bool:
+        """Tell whether jobs of many steps, each of `work` products, had better share every step."""
+        at_once = work * -(-n_jobs // self.n_threads)
+        return n_jobs * (work / self.n_threads + self._round_work) < 0.8 * at_once
 
     def run(
         self,

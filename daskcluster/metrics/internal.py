@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.blocks.block import Block
+from daskcluster.blocks.block import Block, in_row_order
 from daskcluster.blocks.contingency import as_hashable
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.distances import Scatter, scatter
@@ -107,8 +107,8 @@ class _Clustering:
         )
         key = stream(self.seed, Purpose.SAMPLE)
         parts = self.dataset.reduce("gather-rows", _draw, shares, key, combine=list.__add__)
-        _, rows, labels = zip(*sorted(parts, key=lambda part: part[0]), strict=True)
-        matrix, codes = np.concatenate(rows, dtype=np.float64), np.concatenate(labels)
+        rows, codes = in_row_order(parts)
+        matrix = rows.astype(np.float64, copy=False)
         if self.metric.cosine:
             matrix = unit_rows(matrix)
             if np.isnan(matrix[:, 0]).any():

@@ -4,25 +4,38 @@ The cycle is that of breathing k-means (Fritzke 2020). Here a new centre starts 
 its error, which reaches small far groups, and centres leave by Ward merges, which need no pass.
 """
 
+from typing import Any
+
 import numpy as np
 
-from daskcluster.blocks.block import Block
+from daskcluster.blocks.block import Block, Rows, in_row_order
 from daskcluster.blocks.distances import all_distances, assigned_squares
 from daskcluster.blocks.packing import Frame
-from daskcluster.solvers.lloyd import Partition, descend
+from daskcluster.solvers.lloyd import DESCENT, Partition, descend
 
 _MOST_CYCLES = 24
 _BUDGET = 4 * 10**11  # rows x features x clusters x cycles; a few minutes of one core
 _LEAST_GAIN = 1e-4  # as a share of the SSE, for a cycle to count as progress
 
 
+def _errors(block: Block, frame: Frame, centers: np.ndarray) -> list[tuple[Any, ...]]:
+    labels = block.nearest(centers, frame, DESCENT)
+    errors = assigned_squares(block.rows, labels, centers) * block.full_weights()
+    return [(block.start, labels, errors)]
+
+
 def _breathe_in(
-    block: Block, frame: Frame, partition: Partition, depth: int, rng: np.random.Generator
+    block: Block,
+    rows: Rows,
+    frame: Frame,
+    partition: Partition,
+    depth: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Add a centre to each of the `depth` clusters of largest error."""
     centers = partition.centers
-    labels = block.nearest(centers, frame)
-    errors = assigned_squares(block.rows, labels, centers) * block.full_weights()
+    parts = rows.reduce("find-errors", _errors, frame, centers, combine=list.__add__)
+    labels, errors = in_row_order(parts)
     added = []
     for cluster in np.argsort(-_rounded(partition.own_scatter.costs), kind="stable")[:depth]:
         members = np.flatnonzero(labels == cluster)
@@ -38,49 +51,56 @@ def _rounded(values: np.ndarray) -> np.ndarray:
     return np.ldexp(fractions.round(8), exponents)
 
 
-def _cheapest_partners(means: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each cluster's partner whose union adds least to the SSE, and what it adds."""
-    partners, least = np.empty(len(means), np.intp), np.empty(len(means))
-    for start in range(0, len(means), 256):
-        own = np.arange(start, min(start + 256, len(means)))
+def _cheapest_partners(
+    means: np.ndarray, weights: np.ndarray, clusters: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return these clusters' partners whose union adds least to the SSE, and what it adds."""
+    partners, least = np.empty(len(clusters), np.intp), np.empty(len(clusters))
+    for start in range(0, len(clusters), 32):
+        span = slice(start, start + 32)
+        own = clusters[span]
         costs = all_distances(means[own], means) ** 2 / np.add.outer(1 / weights[own], 1 / weights)
-        costs[own - start, own] = np.inf
-        partners[own], least[own] = costs.argmin(axis=1), costs.min(axis=1)
+        costs[np.arange(len(own)), own] = np.inf
+        partners[span], least[span] = costs.argmin(axis=1), costs.min(axis=1)
     return partners, least
 
 
 def _breathe_out(partition: Partition, n_clusters: int) -> np.ndarray:
     """Merge the cheapest pairs of clusters, down to `n_clusters`."""
     means, weights = partition.middles.copy(), np.maximum(partition.scatter.weights, 1e-300)
+    partners, costs = np.zeros(len(means), np.intp), np.zeros(len(means))
+    stale = np.ones(len(means), bool)  # a cost is, once either side has merged
     while len(means) > n_clusters:
-        partners, costs = _cheapest_partners(means, weights)
-        merged: set[int] = set()
-        gone = []
-        # A cost is stale once either side has merged.
+        partners[stale], costs[stale] = _cheapest_partners(means, weights, stale.nonzero()[0])
+        merged, kept = np.zeros(len(means), bool), np.ones(len(means), bool)
         for first in np.argsort(_rounded(costs), kind="stable")[: len(means) - n_clusters]:
             second = partners[first]
-            if not merged & (pair := {first, second}):
+            if not (merged[first] or merged[second]):
                 weights[first] += weights[second]
                 means[first] += (means[second] - means[first]) * (weights[second] / weights[first])
-                merged |= pair
-                gone.append(second)
-        means, weights = np.delete(means, gone, axis=0), np.delete(weights, gone)
+                merged[first], merged[second], kept[second] = True, True, False
+        stale, partners = (merged | merged[partners])[kept], kept.cumsum()[partners[kept]] - 1
+        means, weights, costs = means[kept], weights[kept], costs[kept]
     return means
 
 
 def breathe(
-    block: Block, frame: Frame, start: Partition, max_iter: int, rng: np.random.Generator
+    block: Block,
+    rows: Rows,
+    frame: Frame,
+    start: Partition,
+    max_iter: int,
+    rng: np.random.Generator,
 ) -> Partition:
-    """Return a partition of the block with as many centres as `start` and no more SSE."""
+    """Return a partition of as many centres as `start` and no more SSE. `rows` are the block's."""
     best, n_clusters = start, len(start.centers)
     depth = min(n_clusters, max(5, n_clusters // 12))
     for _ in range(min(_MOST_CYCLES, _BUDGET // (block.rows.size * n_clusters))):
         if depth == 0 or best.inertia == 0:
             break
-        grown, _ = descend(
-            block, frame, _breathe_in(block, frame, best, depth, rng), max_iter, 1e-3
-        )
-        shrunk, _ = descend(block, frame, _breathe_out(grown, n_clusters), max_iter, 1e-4)
+        more = _breathe_in(block, rows, frame, best, depth, rng)
+        grown, _ = descend(rows, frame, more, max_iter, 1e-3)
+        shrunk, _ = descend(rows, frame, _breathe_out(grown, n_clusters), max_iter, 1e-4)
         if shrunk.inertia < best.inertia * (1 - _LEAST_GAIN):
             best = shrunk
         else:

@@ -15,6 +15,7 @@ from daskcluster.blocks.shifts import rounding_squares, squared_shifts
 from daskcluster.blocks.totals import Totals, total_by_label
 from daskcluster.solvers.minimisers import Starts, minimise
 
+DESCENT = 0  # the key of the run that `descend` makes
 _TRACED_VALUES = 2**14  # larger centres keep no history
 
 
@@ -173,21 +174,26 @@ def measure(
     return partitions
 
 
+def _total_cost(block: Block, frame: Frame, centers: np.ndarray, is_first: bool) -> float:
+    if is_first:
+        block.forget_runs()
+    labels = block.nearest(centers, frame, DESCENT)
+    return scatter(block.rows, block.weights, labels, centers, frame.metric.p).costs.sum()
+
+
 def descend(
-    block: Block, frame: Frame, centers: np.ndarray, max_iter: int, tol: float
+    rows: Rows, frame: Frame, centers: np.ndarray, max_iter: int, tol: float
 ) -> tuple[Partition, bool]:
-    """Iterate on one block until a step takes at most `tol` of the cost off it.
+    """Iterate on rows that no other run uses, until a step takes at most `tol` of the cost off.
 
     Returns the final partition, and whether it converged within `max_iter` steps.
     """
-    block.forget_runs()
-    run = Run(centers, Stop(max_iter))
+    run = Run(centers, Stop(max_iter), DESCENT)
     while not run.finished:
-        labels = block.nearest(run.centers, frame, run.key)
-        cost = scatter(block.rows, block.weights, labels, run.centers, frame.metric.p).costs.sum()
+        cost = rows.reduce("total-cost", _total_cost, frame, run.centers, run.n_iter == 0)
         run.stop = Stop(max_iter, gain=frame.metric.step_tolerance(tol) * cost)
         # Early steps can take off most of the cost, so it is measured again at longer intervals.
         for _ in range(2 + 4 * run.n_iter):
             if not run.finished:
-                step(block, frame, [run])
-    return measure(block, frame, [run])[0], run.converged
+                step(rows, frame, [run])
+    return measure(rows, frame, [run])[0], run.converged

@@ -1,10 +1,11 @@
 """Do most of a run's iterations on samples, so that all rows need only a few passes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.block import Block
+from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.packing import Frame
 from daskcluster.solvers.breathing import breathe
 from daskcluster.solvers.lloyd import Partition, descend
@@ -13,6 +14,13 @@ from daskcluster.solvers.seeding import kmeans_plus_plus, random_rows
 
 _SAMPLE_VALUES = 2**24
 _SEEDING_BUDGET = 5 * 10**10  # rows x features x clusters; k-means++ takes minutes beyond it
+
+
+Spread = Callable[[Block], Rows]  # shares a block out among threads or workers
+
+
+def _unspread(block: Block) -> Rows:
+    return block
 
 
 class Stages(NamedTuple):
@@ -43,12 +51,14 @@ def search(
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
+    spread: Spread = _unspread,
 ) -> Partition:
     """Seed on some rows; then descend and escape local optima on the same rows or more."""
     draw = kmeans_plus_plus if seeds.rows.size * n_clusters <= _SEEDING_BUDGET else random_rows
-    best, converged = descend(block, frame, draw(seeds, n_clusters, rng), max_iter, tol)
+    rows = spread(block)
+    best, converged = descend(rows, frame, draw(seeds, n_clusters, rng), max_iter, tol)
     if converged and n_clusters > 1:  # short of a local optimum there is none to escape
-        return breathe(block, frame, best, max_iter, rng)
+        return breathe(block, rows, frame, best, max_iter, rng)
     return best
 
 
@@ -60,14 +70,15 @@ def solve_on_samples(
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
+    spread: Spread = _unspread,
 ) -> tuple[np.ndarray, float]:
     """Seed, escape local optima, and refine; return the centres and an estimate of their SSE."""
     seeds = sample.take(stages.seed)
     block = seeds if stages.search == stages.seed else sample.take(stages.search)
-    best = search(seeds, block, frame, n_clusters, max_iter, tol, rng)
+    best = search(seeds, block, frame, n_clusters, max_iter, tol, rng, spread)
     if stages.refine != stages.search:
         block = sample.take(stages.refine)
     # Steps are cheap here, so go well past the tolerance that the passes over all rows will have.
     tightening = 0.1 if stages.refine < sample.n_rows else 0.001
-    best, _ = descend(block, frame, best.centers, max_iter, tol * tightening)
+    best, _ = descend(spread(block), frame, best.centers, max_iter, tol * tightening)
     return best.centers, best.inertia
