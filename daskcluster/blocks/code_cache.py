@@ -26,7 +26,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 @functools.cache
 def _build() -> str:
-    sources = sorted([*_PACKAGE.glob("blocks/*.py"), _PACKAGE / "solvers/seeding.py"])
+    sources = sorted(_PACKAGE.glob("blocks/*.py"))  # every kernel is there
     versions = f"{sys.version} {numba.__version__} {numba.config.BOUNDSCHECK}".encode()
     return hashlib.sha256(b"".join([versions, *map(Path.read_bytes, sources)])).hexdigest()[:16]
 

@@ -20,9 +20,14 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+def helper(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that only kernels call, into their bodies."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+
+
+def summing_helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `helper`, but free to add in any order, so that a sum vectorises."""
+    return helper(function, fastmath={"reassoc", "contract"})
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

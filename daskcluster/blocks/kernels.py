@@ -9,7 +9,7 @@ from daskcluster.blocks.draws import scramble
 from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, kernel
 from daskcluster.blocks.pairs import PRODUCTS, four_costs
-from daskcluster.blocks.rows import aligned_zeros, padded, store
+from daskcluster.blocks.rows import as_panels, padded, store
 from daskcluster.blocks.vectors import broadcast, exponential
 from daskcluster.errors import InputError, check_amount, check_choice
 
@@ -41,15 +41,6 @@ def _fill_tile(
                     if first + offset < len(rows):
                         values = exponential(costs * broadcast(-decay)) if decay else costs
                         store(out, first + offset, panel * LANES, values)
-
-
-def as_panels(rows: np.ndarray) -> np.ndarray:
-    """Lay rows along the lanes, as (n_panels, n_features, 16) float64."""
-    filled = np.zeros((padded(len(rows)), rows.shape[1]))
-    filled[: len(rows)] = rows
-    panels = aligned_zeros((len(filled) // LANES, rows.shape[1], LANES), np.float64)
-    panels[:] = filled.reshape(-1, LANES, rows.shape[1]).swapaxes(1, 2)
-    return panels
 
 
 def pair_costs(

@@ -2,29 +2,54 @@
 
 import numpy as np
 
-from daskcluster.blocks.jit import helper, kernel
+from daskcluster.blocks.jit import helper, kernel, summing_helper
+
+
+@summing_helper
+def _dot(left: np.ndarray, right: np.ndarray, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total += left[i] * right[i]
+    return total
+
+
+@helper
+def _subtract_multiple(values: np.ndarray, row: np.ndarray, multiple: float, length: int) -> None:
+    for i in range(length):
+        values[i] -= row[i] * multiple
 
 
 @helper
 def _extend_factor(gram: np.ndarray, active: np.ndarray, size: int, factor: np.ndarray) -> None:
     """Add row `size` to the Cholesky factor of the Gram matrix of the active atoms."""
     for j in range(size + 1):
-        rest = np.float64(gram[active[size], active[j]])
-        for m in range(j):
-            rest -= factor[size, m] * factor[j, m]
+        rest = gram[active[size], active[j]] - _dot(factor[size], factor[j], j)
         factor[size, j] = rest / factor[j, j] if j < size else np.sqrt(max(rest, 1e-9))
+
+
+@helper
+def _drop_from_factor(factor: np.ndarray, place: int, size: int) -> None:
+    """Take out one row of `size + 1`, and rotate the rest back into a triangle (Givens)."""
+    for i in range(place, size):
+        for j in range(i + 2):
+            factor[i, j] = factor[i + 1, j]
+    for j in range(place, size):
+        length = np.sqrt(factor[j, j] ** 2 + factor[j, j + 1] ** 2)
+        cosine, sine = factor[j, j] / length, factor[j, j + 1] / length
+        for row in factor[j:size]:
+            row[j], row[j + 1] = (
+                cosine * row[j] + sine * row[j + 1],
+                cosine * row[j + 1] - sine * row[j],
+            )
 
 
 @helper
 def _solve_factored(factor: np.ndarray, size: int, values: np.ndarray) -> None:
     for i in range(size):
-        for j in range(i):
-            values[i] -= factor[i, j] * values[j]
-        values[i] /= factor[i, i]
+        values[i] = (values[i] - _dot(factor[i], values, i)) / factor[i, i]
     for i in range(size - 1, -1, -1):
         values[i] /= factor[i, i]
-        for j in range(i):
-            values[j] -= factor[i, j] * values[i]
+        _subtract_multiple(values, factor[i], values[i], i)
 
 
 @helper
@@ -59,14 +84,13 @@ def _solve_by_active_set(
             codes[active[blocking]], size = 0, size - 1
             for i in range(blocking, size):
                 active[i] = active[i + 1]
-                _extend_factor(gram, active, i, factor)
+            _drop_from_factor(factor, blocking, size)
             continue
 
         for atom in range(len(codes)):
             slopes[atom] = targets[atom]
         for i in range(size):
-            for atom in range(len(codes)):
-                slopes[atom] -= gram[active[i], atom] * codes[active[i]]
+            _subtract_multiple(slopes, gram[active[i]], codes[active[i]], len(codes))
         worst, excess = -1, penalty + 1e-6
         for atom in range(len(codes)):
             if codes[atom] == 0 and abs(slopes[atom]) > excess:

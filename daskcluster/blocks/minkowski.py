@@ -4,9 +4,19 @@ import numpy as np
 
 from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, helper, kernel
-from daskcluster.blocks.rows import load, load_ragged, pad_columns, store
+from daskcluster.blocks.masks import list_bits, not_above
+from daskcluster.blocks.rows import load, load_ragged, pad_columns, padded, store
 from daskcluster.blocks.totals import kernel_weights
-from daskcluster.blocks.vectors import absolute, broadcast, fma, greater, raised, square_root, total
+from daskcluster.blocks.vectors import (
+    absolute,
+    broadcast,
+    fma,
+    greater,
+    lesser,
+    raised,
+    square_root,
+    total,
+)
 
 
 @helper
@@ -93,23 +103,33 @@ def _fill_bins(
     rows: np.ndarray,
     weights: np.ndarray,
     labels: np.ndarray,
-    brackets: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
     bins: np.ndarray,
+    places: np.ndarray,
+    inside: np.ndarray,
 ) -> None:
+    """`lows` and `highs` are padded; `places` (1, 16) and `inside` (32,) are scratch."""
+    n_bins = bins.shape[2]
     for row in range(len(rows)):
-        label, weight = labels[row], weights[row] if len(weights) else 1.0
-        for feature in range(rows.shape[1] if weight > 0 else 0):
-            value, low, high = (
-                rows[row, feature],
-                brackets[label, feature, 0],
-                brackets[label, feature, 1],
-            )
-            if low <= value <= high:
-                share = (value - low) / (high - low) if 0 < high - low < np.inf else 0.0
-                place = min(int(share * bins.shape[2]), bins.shape[2] - 1)
-                bins[label, feature, place, 0] += weight
-                bins[label, feature, place, 1] = min(bins[label, feature, place, 1], value)
-                bins[label, feature, place, 2] = max(bins[label, feature, place, 2], value)
+        label, weight = np.uint32(labels[row]), weights[row] if len(weights) else 1.0
+        for column in range(0, rows.shape[1] if weight > 0 else 0, LANES):
+            values = load_ragged(rows, row, column)
+            low, high = load(lows, label, column), load(highs, label, column)
+            bits = not_above(low, values) & not_above(values, high)
+            if bits:
+                share = greater((values - low) / (high - low), broadcast(0.0))  # 0 for NaN
+                store(places, 0, 0, lesser(share * broadcast(n_bins), broadcast(n_bins - 1)))
+                for i in range(list_bits(bits, 0, inside, 0)):
+                    lane = np.uintp(inside[i])
+                    feature = np.uintp(column) + lane
+                    found = bins[label, feature, np.uintp(np.intp(places[0, lane]))]
+                    value = rows[row, feature]
+                    found[0], found[1], found[2] = (
+                        found[0] + weight,
+                        min(found[1], value),
+                        max(found[2], value),
+                    )
 
 
 def bin_values(
@@ -126,7 +146,10 @@ def bin_values(
     """
     bins = np.empty((*brackets.shape[:2], n_bins, 3))
     bins[:] = 0, np.inf, -np.inf
-    _fill_bins(frozen(rows), kernel_weights(weights), frozen(labels), frozen(brackets), bins)
+    lows, highs = np.full((2, len(brackets), padded(rows.shape[1])), np.inf)
+    lows[:, : rows.shape[1]], highs[:, : rows.shape[1]] = brackets.transpose(2, 0, 1)
+    scratch = np.empty((1, LANES)), np.empty(2 * LANES, np.int32)
+    _fill_bins(frozen(rows), kernel_weights(weights), frozen(labels), lows, highs, bins, *scratch)
     return bins
 
 
@@ -160,8 +183,8 @@ def cost_slopes(
     rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centers: np.ndarray, p: float
 ) -> np.ndarray:
     """Return (3, k, n_features): the cost's slope over p, its terms' summed size, and its slope."""
-    padded = pad_columns(centers)
-    out = np.zeros((3, *padded.shape))
-    _add_slopes(frozen(rows), kernel_weights(weights), frozen(labels), padded, p, out)
+    wide = pad_columns(centers)
+    out = np.zeros((3, *wide.shape))
+    _add_slopes(frozen(rows), kernel_weights(weights), frozen(labels), wide, p, out)
     out[2] *= p - 1
     return out[..., : centers.shape[1]]

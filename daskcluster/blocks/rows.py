@@ -38,6 +38,15 @@ def pad_columns(array: np.ndarray) -> np.ndarray:
     return result
 
 
+def as_panels(rows: np.ndarray) -> np.ndarray:
+    """Lay rows along the lanes, as (n_panels, n_features, 16) float64."""
+    filled = np.zeros((padded(len(rows)), rows.shape[1]))
+    filled[: len(rows)] = rows
+    panels = aligned_zeros((len(filled) // LANES, rows.shape[1], LANES), np.float64)
+    panels[:] = filled.reshape(-1, LANES, rows.shape[1]).swapaxes(1, 2)
+    return panels
+
+
 def _widen(builder: Any, vector: Any) -> Any:
     doubles = ir.VectorType(ir.DoubleType(), LANES)
     return vector if vector.type == doubles else builder.fpext(vector, doubles)

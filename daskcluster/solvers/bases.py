@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.kernels import as_panels, pair_costs
+from daskcluster.blocks.kernels import pair_costs
 from daskcluster.blocks.pairs import PRODUCTS
+from daskcluster.blocks.rows import as_panels
 from daskcluster.solvers.criteria import first_least
 
 _MOST_RANK, _FOLDS, _STRIP_ROWS = 64, 4, 1024

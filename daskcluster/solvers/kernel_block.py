@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.kernels import Kernel, add_noise, as_panels, pair_costs
+from daskcluster.blocks.kernels import Kernel, add_noise, pair_costs
 from daskcluster.blocks.pairs import PRODUCTS
+from daskcluster.blocks.rows import as_panels
 from daskcluster.errors import InputError
 from daskcluster.solvers.label_search import noise_edge
 from daskcluster.solvers.sip import double_centred

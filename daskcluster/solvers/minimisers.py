@@ -46,7 +46,7 @@ class _MedianSearch:
         self.n_bins = int(np.clip(_MOST_BINS // start.size, 4, 32))
 
     def request(self) -> tuple[np.ndarray, int]:
-        return np.where(self.open[..., None], self.brackets, np.nan), self.n_bins
+        return np.where(self.open[..., None], self.brackets, np.inf), self.n_bins
 
     def narrow(self, bins: np.ndarray) -> None:
         weights, cumulative = bins[..., 0], bins[..., 0].cumsum(axis=-1)
