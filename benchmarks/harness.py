@@ -1,10 +1,13 @@
 """Time contenders on the same data and cores, taking turns, and report ratios of medians."""
 
 import argparse
+import functools
 import os
 import platform
 import statistics
 import time
+import timeit
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from threadpoolctl import threadpool_info
@@ -48,6 +51,19 @@ def sse(rows, centers):
     return sum((pairwise_distances_argmin_min(part, centers)[1] ** 2).sum() for part in parts)
 
 
+@functools.cache
+def machine_limits():
+    """Return the float32 FLOP/s of a large BLAS product, and the bytes/s that all cores read."""
+    square, parts = np.ones((4096, 4096), np.float32), np.ones((os.cpu_count(), 2**26), np.uint32)
+    with ThreadPoolExecutor(len(parts)) as pool:
+        jobs = lambda: square @ square, lambda: list(pool.map(np.max, parts))
+        product, read = (min(timeit.repeat(job, number=1)) for job in jobs)
+    print(
+        f"BLAS: {2 * 4096**3 / product / 1e9:.0f} GFLOP/s; reads: {parts.nbytes / read / 1e9:.0f} GB/s"
+    )
+    return 2 * 4096**3 / product, parts.nbytes / read
+
+
 def warm_up():
     """Compile, or load from the cache, outside the timings."""
     import daskcluster as dc
@@ -55,7 +71,7 @@ def warm_up():
     start = time.perf_counter()
     for n_features in (3, 16):
         rows = np.random.default_rng(0).random((40_000, n_features), dtype=np.float32)
-        dc.select_k(rows, [2, 3], n_init=1).model.predict(rows)
+        dc.select_k(rows, [2, 200], n_init=1, max_iter=2).model.predict(rows)
     return time.perf_counter() - start
 
 

@@ -44,9 +44,8 @@ def matrix():
         dc.kernel_matrix(rows[:99]).compute()
         lazy = partial(dc.kernel_matrix, rows, sigma=8)
         contenders = {
-            US: lambda lazy=lazy: lazy().persist().shape,
+            US: lambda lazy=lazy: lazy().compute().shape,
             "scikit-learn": lambda rows=rows: rbf_kernel(rows, gamma=1 / 128).shape,
-            f"{US} joined into one array": lambda lazy=lazy: lazy().compute().shape,
         }
         report(f"Gaussian kernel, 20,000 x 32 {dtype.__name__}", race(contenders)[0])
 

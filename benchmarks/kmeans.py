@@ -9,7 +9,7 @@ import sklearn.cluster
 import sklearnex.cluster
 import superkmeans
 from datasets import overlapping_groups, picture_patches
-from harness import US, main, race, report, sse
+from harness import US, machine_limits, main, race, report, sse
 
 import daskcluster as dc
 
@@ -56,11 +56,16 @@ def race_lloyd(title, rows, n_clusters, n_iter=ITERATIONS, weighted=False):
     fits = {name: partial(fit, rows, start, n_iter, weights) for name, fit in contenders.items()}
     seconds, centers = race(fits)
     excess = sse(rows, centers[US]) / sse(rows, centers["scikit-learn"]) - 1
-    rate = 2 * rows.size * n_clusters * n_iter / seconds[US] / 1e9
-    remark = f"SSE {excess:+.4%} against scikit-learn; as if {rate:,.0f} GFLOP/s"
-    return report(
-        title, seconds, f"{remark} and {rows.nbytes * n_iter / seconds[US] / 1e9:.0f} GB/s"
+    flops, bandwidth = machine_limits()
+    rate = (
+        dc.KMeans(n_clusters, init=start, max_iter=n_iter, tol=0).fit(rows, None, weights).n_iter_
+        / seconds[US]
     )
+    arithmetic, reading = 2 * rows.size * n_clusters * rate / flops, rows.nbytes * rate / bandwidth
+    remark = (
+        f"SSE {excess:+.4%}; as if {arithmetic:.0%} of BLAS's rate and {reading:.0%} of bandwidth"
+    )
+    return report(title, seconds, remark)
 
 
 def lloyd():
@@ -68,7 +73,7 @@ def lloyd():
         race_lloyd(f"{n:,} x {d}, k={k}", overlapping_groups(n, d, k), k) for n, d, k in SHAPES
     ]
     ratios.append(race_lloyd("150,000 x 192 patches, k=512", picture_patches(150_000), 512))
-    print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}x")
+    print(f"Geometric mean: {statistics.geometric_mean(ratios):.2f}x")
 
 
 def default_fit():
@@ -83,6 +88,15 @@ def default_fit():
         ours, theirs = (sse(rows, model.cluster_centers_) for model in models.values())
         remark = f"SSE {ours / theirs - 1:+.3%}; iterations {[m.n_iter_ for m in models.values()]}"
         report(f"Default fit, 4M x 32, k=64, seed {seed}", seconds, remark)
+
+
+def many_clusters():
+    rows = overlapping_groups(200_000, 32, 10_000)
+    kinds = {US: dc.KMeans, "scikit-learn": sklearn.cluster.KMeans}
+    fits = {name: partial(kind(10_000, random_state=0).fit, rows) for name, kind in kinds.items()}
+    seconds, models = race(fits, repeats=1)
+    ours, theirs = (sse(rows, model.cluster_centers_) for model in models.values())
+    report("Default fit, 200,000 x 32, k=10,000", seconds, f"SSE {ours / theirs - 1:+.2%}")
 
 
 def select_k():
@@ -105,4 +119,4 @@ def select_k():
 
 
 if __name__ == "__main__":
-    main(lloyd, default_fit, select_k)
+    main(lloyd, default_fit, many_clusters, select_k)

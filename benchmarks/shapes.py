@@ -38,7 +38,7 @@ def untuned():
     for title, make, k, options in UNTUNED:
         rows = make()
         ratios.append(race_lloyd(f"{title}, {rows.shape}, k={k}", rows, k, **options))
-    print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}x")
+    print(f"Geometric mean: {statistics.geometric_mean(ratios):.2f}x")
 
 
 def by_faiss(rows, centers):

@@ -53,6 +53,45 @@ def in_memory():
     report("4M x 32, k=64, 20 iterations, two workers", seconds, remark)
 
 
+def spark():
+    """Both start from random rows, with the data already in their workers' memory."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    from pyspark.ml.clustering import KMeans
+    from pyspark.ml.functions import array_to_vector
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "driver.host": "127.0.0.1",
+        "driver.bindAddress": "127.0.0.1",
+        "driver.memory": "8g",
+    }
+    settings |= {"ui.enabled": "false", "ui.showConsoleProgress": "false", "log.level": "ERROR"}
+    builder = SparkSession.builder.config(map={f"spark.{k}": v for k, v in settings.items()})
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        builder.master("local[2]").getOrCreate() as session,
+        local_workers(2) as client,
+    ):
+        client.run(warm_up)
+        lazy = lazy_groups(4_000_000, 2).persist()
+        rows, path = lazy.compute(), f"{folder}/rows.parquet"
+        table = pa.table({"row": pa.FixedSizeListArray.from_arrays(rows.ravel(), 32)})
+        pq.write_table(table, path, row_group_size=250_000)
+        frame = session.read.parquet(path).select(array_to_vector("row").alias("features"))
+        frame = frame.repartition(2).cache()
+        frame.count()
+        ours = dc.KMeans(64, init="random", max_iter=20, tol=0, random_state=0)
+        theirs = KMeans(k=64, initMode="random", maxIter=20, tol=0, seed=0)
+        contenders = {
+            US: lambda: ours.fit(lazy).cluster_centers_,
+            "Spark MLlib": lambda: theirs.fit(frame).clusterCenters(),
+        }
+        seconds, centers = race(contenders)
+    excess = sse(rows, centers[US]) / sse(rows, centers["Spark MLlib"]) - 1
+    report("4M x 32, k=64, 20 iterations, two workers", seconds, f"SSE {excess:+.3%}")
+
+
 def _count_rows(rows):
     return np.array([[len(rows)]])
 
@@ -88,4 +127,4 @@ def streaming():
 
 
 if __name__ == "__main__":
-    main(in_memory, streaming)
+    main(in_memory, spark, streaming)

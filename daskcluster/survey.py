@@ -162,10 +162,8 @@ def survey(
     _check_powers(summary, metric)
     n_omitted = n_rows - summary.n_rows
     if metric.cosine and n_omitted:
-        flaw = "are all zeros, and so have no direction" + " or have missing values" * (
-            nan == "omit"
-        )
-        tell(f"{n_omitted:,} row(s) {flaw}. They are left out, with label -1.")
+        flaw = "have missing values or are all zeros" if nan == "omit" else "are all zeros"
+        tell(f"{n_omitted:,} row(s) {flaw}, and so have no direction. They get label -1.")
     logger.info(
         "checked %s rows of %s features%s; %s",
         f"{n_rows:,}",

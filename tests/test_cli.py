@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -128,3 +129,12 @@ def test_a_dry_run_reads_and_writes_nothing(folder, command):
     assert "3, with 6 threads" in done.stdout
     assert "of 2.00 GiB" in done.stdout
     assert sorted(path.name for path in folder.iterdir()) == ["data.zarr", "gaps.zarr"]
+
+
+def test_a_command_does_without_scikit_learn(tmp_path):
+    np.save(tmp_path / "rows.npy", make_blobs()[0])
+    for line in ["select-k rows.npy --k 2:4 --out a.zarr", "predict a.zarr rows.npy --out b.csv"]:
+        command = [sys.executable, "-X", "importtime", "-m", "daskcluster", *line.split()]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        assert "numba" in done.stderr
+        assert "sklearn" not in done.stderr

@@ -318,3 +318,20 @@ def test_a_cube_chunked_by_time_is_read_and_converted(tmp_path, monkeypatch, fit
     assert_map(model.labels_, cube, groups)
     xr.testing.assert_allclose(model.centers, expected.centers)
     assert set(xr.open_zarr(tmp_path / "rows.zarr")) == {"data", "weights"}
+
+
+def test_coslat_is_worked_out_unless_it_is_stored(tmp_path):
+    cube = xr.Dataset({"sst": (("time", "lat", "lon"), np.ones((2, 3, 2)))}, {"lat": [-60, 0, 90]})
+    cube.to_zarr(tmp_path / "sst.zarr", zarr_format=2)
+    options = {"sample_dims": ["lat", "lon"], "weights": "coslat"}
+    for source in (cube, cube.sst, tmp_path / "sst.zarr"):
+        weights = dc.open_samples(source, **options).weights
+        assert_allclose(weights, [0.5, 0.5, 1, 1, 0, 0], atol=1e-15)
+    stored = cube.assign(coslat=("lat", [1.0, 2, 3]))
+    assert_allclose(dc.open_samples(stored, **options).weights, [1, 1, 2, 2, 3, 3])
+    for odd, message in [
+        (cube.drop_vars("lat"), "needs a"),
+        (cube.assign(lat=[0, 90, 180]), "-90"),
+    ]:
+        with pytest.raises(dc.InputError, match=message):
+            dc.open_samples(odd, **options)

@@ -32,8 +32,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     customers = pd.DataFrame({"customer_id": range(600), "spend": rows[:, 0], "visits": rows[:, 1]})
     customers.to_parquet("customers.parquet")
     customers.to_csv("customers.csv", index=False)
-    sea = {"sst": (("lat", "lon", "time"), rows.reshape(20, 30, 4)), "coslat": ("lat", np.ones(20))}
-    xr.Dataset(sea).to_zarr("sst.zarr", zarr_format=2)
+    sea = xr.Dataset({"sst": (("lat", "lon", "time"), rows.reshape(20, 30, 4))}, {"lat": range(20)})
+    sea.to_zarr("sst.zarr", zarr_format=2)
     Image.effect_noise((40, 30), 50).save("picture.png")
 
     namespace = {}

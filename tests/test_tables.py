@@ -318,3 +318,9 @@ def test_commands_take_tables(tmp_path, monkeypatch):
         assert recovered(written.label, EXPECTED)
     done = run_cli("predict", "run.zarr", "t.parquet", "--out", "t.parquet", "--overwrite")
     assert (done.returncode, "never replaced" in done.stderr) == (2, True)
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(dc.InputWarning) as caught:
+        dc.KMeans(2).fit(pd.DataFrame({"name": list("abc"), "x": [1.0, 2, 4]}))
+    assert caught[0].filename == __file__

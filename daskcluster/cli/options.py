@@ -95,7 +95,9 @@ reading = group(
     option("--sample-dims", type=_names, metavar="A,B", help="The dimensions that index samples."),
     option("--columns", type=_names, metavar="A,B", help="The features of a table."),
     option("--id-column", metavar="NAME", help="The column that names each row in outputs."),
-    option("--weights", metavar="NAME", help="The column or variable that weights each row."),
+    option(
+        "--weights", metavar="NAME", help="The column or variable that weights each row; or coslat."
+    ),
     option("--na-values", type=_names, metavar="A,B", help="Further values that mean missing."),
     option(
         "--as",

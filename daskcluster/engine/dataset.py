@@ -1,6 +1,7 @@
 """Passes over all rows: in worker memory when they fit, streamed from the source when not."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -197,10 +198,11 @@ def map_rows(
 
     data, prefix = in_row_chunks(data, active_scheduler().n_threads), unique_name(name)
     chunks = (data.chunks[0], (width,)) if width else (data.chunks[0],)
-    layer: Graph = {}
+    shared = unique_name("model")  # it travels to each worker once, rather than with each task
+    layer: Graph = {shared: DataNode(shared, function)}
     for i, start in enumerate(np.cumsum([0, *chunks[0][:-1]]).tolist()):
         key = (prefix, i, 0)[: len(chunks) + 1]
-        layer[key] = Task(key, function, TaskRef((data.name, i, 0)), start)
+        layer[key] = Task(key, operator.call, TaskRef(shared), TaskRef((data.name, i, 0)), start)
     graph = HighLevelGraph.from_collections(prefix, layer, dependencies=[data])
     return da.Array(graph, prefix, chunks, meta=np.empty((0,) * len(chunks), dtype))
 

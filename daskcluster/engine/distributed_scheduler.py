@@ -2,7 +2,6 @@
 
 import threading
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -17,7 +16,7 @@ from distributed.comm import CommClosedError
 from daskcluster.engine.progress import current_watcher, logger
 from daskcluster.engine.request import WAIT_SETTING
 from daskcluster.engine.resources import Capacity, usable_memory
-from daskcluster.engine.scheduler import Graph, LocalScheduler, OnResult, deal
+from daskcluster.engine.scheduler import Graph, LocalScheduler, OnResult, deal, large_graphs_allowed
 from daskcluster.errors import ClusterError, InputError
 
 _LATECOMER_SECONDS = 60
@@ -81,9 +80,7 @@ class ClusterScheduler(LocalScheduler):
         self.capacity = Capacity(len(limits), sum(self._threads.values()), sum(limits), min(limits))
 
     def _submit(self, graph: Graph, keys: list[Any]) -> list[Any]:
-        with warnings.catch_warnings(), failures_explained():
-            # Data sent in the graph, unlike scattered data, survives the loss of a worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with large_graphs_allowed(), failures_explained():
             return self._client.get(graph, keys, sync=False)
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import sys
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -118,6 +119,14 @@ def planning_for(capacity: Capacity) -> Iterator[None]:
         yield
     finally:
         _assumed.reset(token)
+
+
+@contextmanager
+def large_graphs_allowed() -> Iterator[None]:
+    """Data sent in the graph, unlike scattered data, survives the loss of a worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
 
 
 def kept_in_memory(name: str, array: Any) -> Any:

@@ -14,6 +14,7 @@ from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.options import ReadOptions, listed, spelled
 from daskcluster.io.samples import Samples, as_matrix, as_numbers
 
+COSLAT = "coslat"
 _PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
 _VALIDITY = {"valid_range", "valid_min", "valid_max"}
 
@@ -134,7 +135,24 @@ def stacked(dataset: xr.Dataset, names: list[str]) -> xr.DataArray:
     return cubes[names[0]] if len(names) == 1 else xr.Dataset(cubes).to_dataarray("variable")
 
 
+def _with_coslat(dataset: xr.Dataset) -> xr.Dataset:
+    """Add the weights that make up for the smaller cells towards the poles."""
+    for name, latitude in dataset.variables.items():
+        if (
+            str(name).lower() in ("lat", "latitude")
+            or latitude.attrs.get("units") == "degrees_north"
+        ):
+            if "rad" in latitude.attrs.get("units", "") or abs(latitude).max() > 90:
+                raise InputError(f"{name!r} is not in degrees from -90 to 90. Give other weights.")
+            return dataset.assign(
+                {COSLAT: (latitude.dims, np.cos(np.radians(latitude.values, dtype=float)))}
+            )
+    raise InputError(f"{COSLAT} needs a coordinate named lat or latitude, or in degrees_north.")
+
+
 def read_dataset(dataset: xr.Dataset, options: ReadOptions) -> Samples:
+    if options.weights_name == COSLAT and COSLAT not in dataset.variables:
+        dataset = _with_coslat(dataset)
     dims = {str(name): variable.dims for name, variable in dataset.data_vars.items()}
     if options.weights_name in dataset.coords:
         dims[str(options.weights_name)] = ()

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from daskcluster.engine.scheduler import large_graphs_allowed
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.paths import AnyPath, table_format
@@ -31,7 +32,8 @@ def _batches(rows: Axes, results: Any, names: list[str]) -> Iterator[pa.Table]:
     ends = ends[np.append(np.diff(ends // _BATCH_ROWS) > 0, True)]
     for start, stop in pairwise([0, *ends.tolist()]):
         ids = rows.describe(slice(start, stop)) or {"row": np.arange(start, stop)}
-        values = np.asarray(results[start:stop])
+        with large_graphs_allowed():
+            values = np.asarray(results[start:stop])
         columns = {
             f"input_{n}" if n in names else n: _as_arrow(column) for n, column in ids.items()
         }

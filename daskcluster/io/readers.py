@@ -59,6 +59,7 @@ def open_samples(
     columns : the features of a table. By default all columns of numbers that are not ids.
     id_column : the column that names each row in outputs
     weights : a weight for each row, or the name of the column or variable that holds them
+        "coslat" is the cosine of a cube's latitude, unless a variable has that name.
     na_values : further numbers or words that mean "missing"
     picture : "colors" for each pixel's colour, or "points" for the places of bright pixels
     delimiter, decimal, thousands, encoding : how a CSV file is written

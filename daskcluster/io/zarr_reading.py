@@ -132,6 +132,8 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
     }
     auxiliary = " ".join(str(array.attrs.get("coordinates", "")) for array in arrays.values())
     candidates = {n: () if n in auxiliary.split() or d == (n,) else d for n, d in all_dims.items()}
+    if options.weights_name == cubes.COSLAT and any(map(_dimension_names, arrays.values())):
+        candidates.setdefault(cubes.COSLAT, ())  # worked out later, if it is not stored
     names = cubes.choose_variables(candidates, options)
     options, fill_absent = replace(options, variable=tuple(names)), options.absent_chunks == "fill"
     first, dims = arrays[names[0]], all_dims[names[0]]
