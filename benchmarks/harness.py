@@ -58,10 +58,9 @@ def machine_limits():
     with ThreadPoolExecutor(len(parts)) as pool:
         jobs = lambda: square @ square, lambda: list(pool.map(np.max, parts))
         product, read = (min(timeit.repeat(job, number=1)) for job in jobs)
-    print(
-        f"BLAS: {2 * 4096**3 / product / 1e9:.0f} GFLOP/s; reads: {parts.nbytes / read / 1e9:.0f} GB/s"
-    )
-    return 2 * 4096**3 / product, parts.nbytes / read
+    flops, bandwidth = 2 * 4096**3 / product, parts.nbytes / read
+    print(f"BLAS: {flops / 1e9:.0f} GFLOP/s; reads: {bandwidth / 1e9:.0f} GB/s")
+    return flops, bandwidth
 
 
 def warm_up():

@@ -176,3 +176,23 @@ def test_other_cpus(cpu, features, batch, tmp_path):
 def test_every_float16_widens_as_in_numpy():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 8)
     assert_array_equal(as_working_rows(halves.T), halves.T.astype(np.float32))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_shapes_and_moves(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(assign, "_band_tiles", lambda *_: seed % 4)
+    n_features, k = int(2 ** rng.uniform(0, 8)), int(2 ** rng.uniform(0, 8))
+    rows = list(AWKWARD.values())[seed % len(AWKWARD)](overlapping(1500, n_features, 6, seed), rng)
+    centers = rows[rng.integers(1500, size=k)]
+    assigner = Assigner(Layout(rows, Frame.around(rows)), None, centers)
+    for _ in range(15):
+        assert_nearest(assigner.assign(centers).labels(), rows, centers)
+        towards = (
+            rows[rng.integers(1500, size=k)]
+            if rng.random() < 0.5
+            else plain_lloyd_step(rows, centers)
+        )
+        centers = centers + (towards - centers) * 10 ** rng.uniform(-6, 0, (k, 1)) * (
+            rng.random((k, 1)) < 0.5
+        )

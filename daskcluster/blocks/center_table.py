@@ -39,7 +39,7 @@ class CenterTable(NamedTuple):
     words: np.ndarray  # (n, n_words), of the tiles' type
     squares: np.ndarray  # float32, like the rest; `tile` has the formula for these three
     factors: np.ndarray
-    positions: np.ndarray
+    levers: np.ndarray
     lengths: np.ndarray
     shifts: np.ndarray  # (padded k,)
     slack: np.ndarray  # (1,) float64, as in `Packed`
@@ -48,9 +48,9 @@ class CenterTable(NamedTuple):
     def starting_at(cls, centers: np.ndarray) -> "CenterTable":
         size, n_features = padded(len(centers)) + 1, centers.shape[1]
         words: np.ndarray = np.zeros((size, words_per_row(n_features)), word_type(n_features))
-        squares, factors, positions, lengths, shifts = np.zeros((5, size), np.float32)
+        squares, factors, levers, lengths, shifts = np.zeros((5, size), np.float32)
         squares[:] = NONE
-        terms = squares, factors, positions, lengths, shifts[:-1]
+        terms = squares, factors, levers, lengths, shifts[:-1]
         return cls(pad_columns(centers), words, *terms, np.zeros(1))
 
     def holds(self, centers: np.ndarray) -> bool:
@@ -78,8 +78,8 @@ def _lay_out(table: CenterTable, new: Packed) -> None:
         for word in range(new.tiles.shape[1]):
             value = word_at(new.tiles, center, word) if near else 0
             table.words[center, word] = value if is_paired(new.tiles) else -2 * value
-        square = length**2 - new.margin * (length**2 + np.float64(position) ** 2) - UNDERFLOW
+        square = (length**2 + np.float64(position) ** 2) * (1 - new.margin) - UNDERFLOW
         table.squares[center] = square if near else FAR
         table.factors[center] = -2 * length / NORM**2 if near else 0
-        table.positions[center] = position if near else 0
+        table.levers[center] = -2 * position if near else 0
         table.lengths[center] = length if near else 0

@@ -19,7 +19,14 @@ from daskcluster.blocks.jit import helper, kernel
 from daskcluster.blocks.masks import exceeds, first_of_each, list_bits, not_above, where
 from daskcluster.blocks.packing import NORM, Packed, row_at
 from daskcluster.blocks.rows import aligned_zeros, padded, prefetch_row, squared_distance
-from daskcluster.blocks.tile import BATCH, find_gaps, is_paired, rank_batch, score_batch
+from daskcluster.blocks.tile import (
+    BATCH,
+    Probe,
+    find_gaps,
+    is_paired,
+    rank_batch,
+    score_batch,
+)
 from daskcluster.blocks.vectors import (
     Vector,
     absolute,
@@ -66,36 +73,43 @@ class Scratch(NamedTuple):
 
 
 @helper
-def _unranked() -> Ranking:
-    return floats(np.inf), floats(np.inf), integers(0)
+def _probe(packed: Packed, tile: int, table: CenterTable) -> Probe:
+    lengths, positions = lanes(packed.lengths, tile), lanes(packed.positions, tile)
+    own = (
+        lengths + positions * positions / lengths if is_paired(packed.tiles) else lengths * lengths
+    )
+    half_slack = integers(np.int32(packed.slack + table.slack[0]) >> 1)
+    return Probe(packed.tiles, tile, lengths, positions, own, half_slack)
 
 
 @helper
-def _rank(
-    packed: Packed,
-    tile: int,
-    table: CenterTable,
-    scratch: Scratch,
-    span: tuple[int, int],
-    ranking: Ranking,
-) -> Ranking:
-    for start in range(span[0], span[1], BATCH):
-        batch = score_batch(packed, tile, table, scratch.listed, start)
-        ranking = rank_batch(ranking, batch, scratch.listed, start, scratch.scores)
+def _rank(probe: Probe, table: CenterTable, scratch: Scratch, count: int) -> Ranking:
+    ranking = floats(np.inf), floats(np.inf), integers(0)
+    # Ranking a batch late gives the CPU other work while it waits for the next one's products.
+    lag = BATCH if is_paired(probe.tiles) else 0
+    for start in range(0, count + lag, BATCH):
+        if lag == 0 or start < count:
+            score_batch(probe, table, scratch.listed, start, scratch.scores)
+        if lag == 0 or start > 0:
+            ranking = rank_batch(ranking, scratch.listed, start - lag, scratch.scores)
     return ranking
 
 
 @helper
 def _limits(
-    packed: Packed, tile: int, table: CenterTable, ranking: Ranking
+    packed: Packed, tile: int, table: CenterTable, ranking: Ranking, longest: float = np.inf
 ) -> tuple[Vector, Vector]:
-    """Return each row's upper bound, and the highest score that contends."""
+    """Return each row's upper bound, and the highest score that contends.
+
+    Given the length of the `longest` centre, they are looser but quicker.
+    """
     lengths, positions = lanes(packed.lengths, tile), lanes(packed.positions, tile)
     best = ranking[0] + floats(2 * UNDERFLOW)
     if is_paired(packed.tiles):
         # The slack lowered this score, and rounding may have lowered it as much again.
         error = lengths * floats((packed.slack + table.slack[0]) * (4 / NORM**2))
-        best = fma(error, gather(table.lengths, ranking[2]), best)
+        winners = floats(longest) if longest < np.inf else gather(table.lengths, ranking[2])
+        best = fma(error, winners, best)
     # The best centre is no longer than the row plus their distance, which bounds its rounding.
     rounding = (lengths * lengths + positions * positions) * floats(packed.margin)
     square = fma(rounding, floats(5), best) * floats(1 + 8 * packed.margin)
@@ -210,7 +224,7 @@ def _sweep_tile(
     packed: Packed, tile: int, table: CenterTable, bounds: Bounds, scratch: Scratch, fresh: bool
 ) -> None:
     """Bring one tile up to date, and leave its leads in the scratch."""
-    before, ranking, done = lanes(bounds.upper, tile), _unranked(), 0
+    before = lanes(bounds.upper, tile)
     if fresh:
         count = _list_all(scratch.listed, table)
     else:
@@ -220,13 +234,21 @@ def _sweep_tile(
             put(bounds.upper, tile, upper)
             _renew_leads(table, scratch, 0, np.float32(0), rise)
             return
-        # Distances to the rows' own centres grow far less than those centres move.
-        done = _list_owners(bounds.labels, tile, table, scratch)
-        ranking = _rank(packed, tile, table, scratch, (0, done), ranking)
-        rise = _rise(_limits(packed, tile, table, ranking)[0], before)
-        count = _list_rivals(rise, table, scratch, done)
-    ranking = _rank(packed, tile, table, scratch, (done, count), ranking)
+        count = _list_owners(bounds.labels, tile, table, scratch)
+    probe = _probe(packed, tile, table)
+    ranking = _rank(probe, table, scratch, count)
     upper, limit = _limits(packed, tile, table, ranking)
+    if not fresh:
+        # Distances to the rows' own centres grow far less than those centres move.
+        done, count = count, _list_rivals(_rise(upper, before), table, scratch, count)
+        challenged = False
+        for start in range(done, count, BATCH):
+            if not_above(score_batch(probe, table, scratch.listed, start, scratch.scores), limit):
+                ranking = rank_batch(ranking, scratch.listed, start, scratch.scores)
+                challenged = True
+        if challenged:  # neither may rise, or a batch that was passed over could contend
+            new_upper, new_limit = _limits(packed, tile, table, ranking)
+            upper, limit = lesser(new_upper, upper), lesser(new_limit, limit)
     for start in range(0, count, BATCH):
         find_gaps(scratch.scores, start, limit, scratch.gaps)
     _label(packed, tile, table.centers, scratch, count, ranking, limit, bounds.labels)
@@ -257,8 +279,12 @@ def sweep_with_leads(
 def sweep(packed: Packed, table: CenterTable, labels: np.ndarray, scratch: Scratch) -> None:
     """Set (n_tiles, 16) `labels` by scoring every centre."""
     _list_all(scratch.listed, table)
-    count = len(table.centers)
+    count, longest = len(table.centers), np.float32(0)
+    for length in table.lengths:
+        longest = max(longest, length)
     for tile in range(len(labels)):
-        ranking = _rank(packed, tile, table, scratch, (0, count), _unranked())
-        limit = _limits(packed, tile, table, ranking)[1]
-        _label(packed, tile, table.centers, scratch, count, ranking, limit, labels)
+        ranking = _rank(_probe(packed, tile, table), table, scratch, count)
+        put(labels, tile, ranking[2])
+        if not_above(ranking[1], _limits(packed, tile, table, ranking, longest)[1]):
+            limit = _limits(packed, tile, table, ranking)[1]
+            _label(packed, tile, table.centers, scratch, count, ranking, limit, labels)

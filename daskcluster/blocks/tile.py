@@ -7,13 +7,14 @@ so that one broadcast serves two products.
 A score is a squared distance, lowered by what rounding can have added:
 
     float32:  square + length^2 + row . words                        where words = -2 centre
-    int16:    square + (gap in position)^2 + length * (length + factor * (row . words + slack))
+    int16:    square + position * lever + length * (length + position^2 / length
+                                                    + factor * (row . words + slack))
 
 Floats that are not negative order as their bits do, and integers compare twice as fast.
 """
 
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -25,7 +26,7 @@ from numba.extending import intrinsic
 from daskcluster.blocks import emit
 from daskcluster.blocks.emit import INT32, LANES
 from daskcluster.blocks.jit import helper
-from daskcluster.blocks.vectors import FLOATS
+from daskcluster.blocks.vectors import FLOATS, Vector
 
 _FLOAT = ir.FloatType()
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(INT32, LANES)
@@ -53,6 +54,13 @@ def _paired_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
 def _batch_of(context: Any, builder: Any, kind: Any, listed: Any, start: Any) -> list[Any]:
     first = emit.address(context, builder, kind, listed, start)
     return [builder.load(builder.gep(first, [INT32(j)])) for j in range(BATCH)]
+
+
+def _rows_of(context: Any, builder: Any, kind: Any, scores: Any, start: Any) -> list[Any]:
+    first = builder.gep(
+        emit.address(context, builder, kind, scores), [builder.mul(start, start.type(LANES))]
+    )
+    return [builder.gep(first, [INT32(j * LANES)]) for j in range(BATCH)]
 
 
 def _quads(pattern: tuple[int, ...]) -> list[int]:
@@ -83,6 +91,7 @@ def _add_products(
     multiply_add = _paired_fma if paired else lambda b, *terms: emit.lanewise(b, "fmuladd", *terms)
     sums = [[cgutils.alloca_once_value(builder, first) for _ in range(step)] for first in firsts]
     n_words = emit.axis_length(context, builder, *tiles, axis=1)
+    builder.assume(builder.icmp_signed(">", n_words, number(0)))
     with cgutils.for_range_slice(builder, number(0), n_words, number(step)) as (word, _):
         words = [builder.add(word, number(offset)) for offset in range(step)]
         rows = [emit.load_lanes(builder, at(tile, each), vector.element) for each in words]
@@ -100,67 +109,71 @@ def _add_products(
     return [builder.add(*(emit.shuffle(builder, a, b, half) for half in halves)) for a, b in totals]
 
 
+class Probe(NamedTuple):
+    """What the rows of one tile bring to each of their scores."""
+
+    tiles: np.ndarray
+    tile: int
+    lengths: Vector
+    positions: Vector
+    own: Vector  # the row's own term in the formula
+    half_slack: Vector  # int32; each of a row's two sums starts from it
+
+
 @intrinsic
-def score_batch(_: Any, packed: Any, tile: Any, table: Any, listed: Any, start: Any) -> Any:
-    """Return a tile's scores for each of the centres `listed[start:start + BATCH]`."""
+def score_batch(_: Any, probe: Any, table: Any, listed: Any, start: Any, scores: Any) -> Any:
+    """Set `scores[start:start + BATCH]` and return each row's least, or a negative one."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        at, fma = (
-            partial(emit.address, context, builder),
-            partial(emit.lanewise, builder, "fmuladd"),
-        )
-        rows, tile, terms = (
-            _fields(builder, packed, args[0]),
-            args[1],
-            _fields(builder, table, args[2]),
-        )
-        length = emit.load_lanes(builder, at(*rows.lengths, tile), _FLOAT)
-
-        def centers() -> list[Any]:
-            return [
-                builder.zext(c, tile.type) for c in _batch_of(context, builder, listed, *args[3:])
-            ]
+        at = partial(emit.address, context, builder)
+        fma = partial(emit.lanewise, builder, "fmuladd")
+        rows, terms = _fields(builder, probe, args[0]), _fields(builder, table, args[1])
+        tile, lengths, positions, own, half_slack = (value for _, value in rows[1:])
+        centers = _batch_of(context, builder, listed, *args[2:4])
+        centers = [builder.zext(center, tile.type) for center in centers]
 
         def term(values: Any, center: Any) -> Any:
             return emit.splat(builder, builder.load(at(*values, center)))
 
-        words = [at(*terms.words, center) for center in centers()]
+        words = [at(*terms.words, center) for center in centers]
         add_products = partial(_add_products, context, builder, rows.tiles, tile, words)
         if rows.tiles[0].dtype == types.float32:
-            square = builder.fmul(length, length)
-            scores = add_products([builder.fadd(square, term(terms.squares, c)) for c in centers()])
+            found = add_products([builder.fadd(own, term(terms.squares, c)) for c in centers])
         else:
-            slack = builder.fadd(rows.slack[1], builder.load(at(*terms.slack)))
-            half_slack = emit.splat(builder, builder.ashr(builder.fptosi(slack, INT32), INT32(1)))
-            position, scores = emit.load_lanes(builder, at(*rows.positions, tile), _FLOAT), []
-            for dot, center in zip(add_products([half_slack] * BATCH), centers(), strict=True):
-                gap = builder.fsub(position, term(terms.positions, center))
-                rest = fma(builder.sitofp(dot, _FLOATS), term(terms.factors, center), length)
-                scores.append(fma(rest, length, fma(gap, gap, term(terms.squares, center))))
-        return context.make_tuple(builder, signature.return_type, scores)
+            found = []
+            for dot, center in zip(add_products([half_slack] * BATCH), centers, strict=True):
+                along = fma(positions, term(terms.levers, center), term(terms.squares, center))
+                rest = fma(builder.sitofp(dot, _FLOATS), term(terms.factors, center), own)
+                found.append(fma(rest, lengths, along))
+        for place, vector in zip(
+            _rows_of(context, builder, scores, args[4], args[3]), found, strict=True
+        ):
+            emit.store_lanes(builder, vector, place)
+        bits = [builder.bitcast(vector, _INTS) for vector in found]
+        return builder.bitcast(reduce(partial(emit.extreme, builder, "<"), bits), _FLOATS)
 
-    return types.UniTuple(FLOATS, BATCH)(packed, types.intp, table, listed, types.intp), write
+    return FLOATS(probe, table, listed, types.intp, scores), write
 
 
 @intrinsic
-def rank_batch(_: Any, ranking: Any, batch: Any, listed: Any, start: Any, scores: Any) -> Any:
-    """Keep a batch in `scores[start:]`, and return (best score, second best, best centre) anew."""
+def rank_batch(_: Any, ranking: Any, listed: Any, start: Any, scores: Any) -> Any:
+    """Return each row's (best score, second best, best centre), now with a batch of `scores`."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         *floats, label = cgutils.unpack_tuple(builder, args[0])
         best, second = (builder.bitcast(vector, _INTS) for vector in floats)
-        centers = _batch_of(context, builder, listed, *args[2:4])
-        for j, score in enumerate(cgutils.unpack_tuple(builder, args[1])):
-            row, bits = builder.add(args[3], args[3].type(j)), builder.bitcast(score, _INTS)
-            emit.store_lanes(builder, score, emit.address(context, builder, scores, args[4], row))
+        centers = _batch_of(context, builder, listed, *args[1:3])
+        places = _rows_of(context, builder, scores, args[3], args[2])
+        for center, place in zip(centers, places, strict=True):
+            bits = emit.load_lanes(builder, place, INT32)
             wins = builder.icmp_signed("<", bits, best)
-            label = builder.select(wins, emit.splat(builder, centers[j]), label)
+            label = builder.select(wins, emit.splat(builder, center), label)
             second = emit.extreme(builder, "<", emit.extreme(builder, ">", bits, best), second)
             best = emit.extreme(builder, "<", bits, best)
         floats = [builder.bitcast(vector, _FLOATS) for vector in (best, second)]
         return context.make_tuple(builder, ranking, [*floats, label])
 
-    return ranking(ranking, batch, listed, types.intp, scores), write
+    return ranking(ranking, listed, types.intp, scores), write
 
 
 @intrinsic
@@ -172,7 +185,7 @@ def find_gaps(_: Any, scores: Any, start: Any, limit: Any, gaps: Any) -> Any:
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
         at, start = partial(emit.address, context, builder), args[1]
-        rows = (at(scores, args[0], builder.add(start, start.type(j))) for j in range(BATCH))
+        rows = _rows_of(context, builder, scores, *args[:2])
         excess = (builder.fsub(emit.load_lanes(builder, row, _FLOAT), args[2]) for row in rows)
         vectors = [builder.bitcast(vector, _INTS) for vector in excess]
         for _ in range(LANES.bit_length() - 1):

@@ -117,7 +117,10 @@ def _move_rows(
         if n_movers + 2 * LANES <= len(movers) and first + LANES < len(labels):
             continue
         for mover in range(n_movers):
-            prefetch_row(rows, row_at(packed, movers[min(mover + 16, n_movers - 1)]), 512)
+            ahead = movers[min(mover + 16, n_movers - 1)]
+            prefetch_row(rows, row_at(packed, ahead), 512)
+            prefetch_row(packed.lengths, ahead // LANES, 1)
+            prefetch_row(packed.positions, ahead // LANES, 1)
             place = np.uintp(movers[mover])
             row, old, new = np.uintp(row_at(packed, movers[mover])), counted[place], labels[place]
             weight = weights[row] if len(weights) else 1.0
