@@ -54,7 +54,7 @@ def race_lloyd(title, rows, n_clusters, n_iter=ITERATIONS, weighted=False):
         del contenders["SuperKMeans"]
     start = rows[:n_clusters].astype(np.result_type(rows, np.float32))
     fits = {name: partial(fit, rows, start, n_iter, weights) for name, fit in contenders.items()}
-    seconds, centers = race(fits)
+    seconds, centers = race(fits, repeats=5)
     excess = sse(rows, centers[US]) / sse(rows, centers["scikit-learn"]) - 1
     flops, bandwidth = machine_limits()
     rate = (

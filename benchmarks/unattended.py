@@ -1,5 +1,6 @@
 """What checkpoints cost, and how rounds grow with workers and chunks."""
 
+import operator
 import pickle
 import shutil
 import tempfile
@@ -7,6 +8,7 @@ import time
 from collections import Counter
 from functools import partial
 
+import dask.array as da
 import numpy as np
 import zarr
 from datasets import overlapping_groups
@@ -14,6 +16,7 @@ from distributed import SchedulerPlugin
 from harness import US, main, race, warm_up
 
 import daskcluster as dc
+from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.engine.cluster import local_workers
 from daskcluster.engine.progress import watched_by
 
@@ -125,5 +128,12 @@ def rounds():
                     print(f"{title}, each round: {found}", flush=True)
 
 
+def task_cost():
+    with local_workers(2, n_threads=1):
+        values = da.ones(10_000, chunks=1)
+        seconds = race({US: partial(reduce_arrays, "count", len, [values], operator.add)})[0][US]
+    print(f"A round over 10,000 empty blocks on two workers: {seconds / 10:.2f} ms a block")
+
+
 if __name__ == "__main__":
-    main(checkpoints, resume, two_workers, rounds)
+    main(checkpoints, resume, two_workers, rounds, task_cost)

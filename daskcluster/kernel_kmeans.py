@@ -1,13 +1,10 @@
 """Kernel k-means."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from daskcluster.blocks.draws import Purpose, generator
-from daskcluster.blocks.moves import improve_by_moves
 from daskcluster.engine.tasks import run_restarts_of
 from daskcluster.errors import check_count
 from daskcluster.io.paths import AnyPath
@@ -15,42 +12,7 @@ from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.kernel_block import KernelBlock
-from daskcluster.solvers.spectral import cut, embed
-
-
-def _start(
-    matrix: np.ndarray, n_clusters: int, restart: int, rng: np.random.Generator
-) -> np.ndarray:
-    if restart == 0 and matrix.min() >= 0 and matrix.any():  # finds thin shapes such as rings
-        return cut(embed(matrix, n_clusters, rng).vectors, n_clusters, rng)[0]
-    # k-means++, on the squared distances that the kernel implies.
-    diagonal, squares = matrix.diagonal(), []
-    chances = np.ones(len(matrix))
-    for _ in range(n_clusters):
-        cumulative = chances.cumsum()
-        seed = cumulative.searchsorted(rng.random() * cumulative[-1])
-        squares.append(diagonal + diagonal[seed] - 2 * matrix[seed])
-        chances = np.min(squares, axis=0).clip(0)
-    return np.argmin(squares, axis=0)
-
-
-def solve_restarts(
-    block: KernelBlock, n_clusters: int, seed: int, restarts: Sequence[int]
-) -> list[tuple[np.ndarray, float, np.ndarray]]:
-    """Return each restart's labels, its inertia, and each cluster's mean kernel value."""
-    matrix, results = block.matrix(), []
-    for restart in restarts:
-        start = _start(
-            matrix, n_clusters, restart, generator(seed, Purpose.RESTART, n_clusters, restart)
-        )
-        labels, between = improve_by_moves(matrix, start, n_clusters)
-        shares = _shares(labels, n_clusters)
-        results.append((labels, matrix.trace() - between, ((matrix @ shares) * shares).sum(axis=0)))
-    return results
-
-
-def _shares(labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    return np.eye(n_clusters)[labels] / np.bincount(labels, minlength=n_clusters)
+from daskcluster.solvers.kernel_kmeans import shares_of, solve_restarts
 
 
 @dataclass(eq=False, repr=False)
@@ -102,4 +64,4 @@ class KernelKMeans(KernelClusterer):
         )
         self.restart_inertias_ = np.array([inertia for _, inertia, _ in results])
         labels, self.inertia_, means = results[first_least(self.restart_inertias_)]
-        return labels, 2 * _shares(labels, self.n_clusters), -means
+        return labels, 2 * shares_of(labels, self.n_clusters), -means

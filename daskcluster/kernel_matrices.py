@@ -11,7 +11,7 @@ from daskcluster.blocks.draws import Purpose, stream
 from daskcluster.blocks.kernels import Kernel, add_noise
 from daskcluster.blocks.scaling import Scaling
 from daskcluster.engine.arrays import FilledInPlace
-from daskcluster.engine.dataset import run_on_chunk_pairs
+from daskcluster.engine.chunks import run_on_chunk_pairs
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError, check_amount, check_count

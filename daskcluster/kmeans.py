@@ -16,7 +16,8 @@ from daskcluster.blocks.minkowski import nearest_and_costs
 from daskcluster.blocks.nearest_rows import Leaders, find_leaders
 from daskcluster.blocks.scaling import scale_block
 from daskcluster.blocks.summary import Summary, summarize
-from daskcluster.engine.dataset import Dataset, reduce_arrays
+from daskcluster.engine.chunks import reduce_arrays
+from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.errors import InputError, check_amount, check_choice, check_count, tell_unconverged
 from daskcluster.estimator import Clusterer, RowFunction

@@ -8,7 +8,7 @@ import numpy as np
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, stream
 from daskcluster.blocks.metric import Metric
-from daskcluster.engine.dataset import reduce_arrays
+from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.engine.gather import check_fits, task_memory
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger, shown_in_notebooks

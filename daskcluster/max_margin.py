@@ -11,10 +11,10 @@ from daskcluster.errors import InputError, check_amount, check_choice, check_cou
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
-from daskcluster.kernel_kmeans import solve_restarts
 from daskcluster.solvers import max_margin as solver
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.kernel_block import KernelBlock
+from daskcluster.solvers.kernel_kmeans import solve_restarts
 from daskcluster.solvers.label_search import Spectrum
 from daskcluster.solvers.max_margin import Candidate, Outcome
 from daskcluster.solvers.proxy import TRANSFORMS

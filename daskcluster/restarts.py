@@ -9,7 +9,7 @@ import numpy as np
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.draws import Purpose, generator
-from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.frame import Frame
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger

@@ -10,8 +10,8 @@ import numpy as np
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, stream
 from daskcluster.blocks.fingerprint import fingerprint
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.metric import Metric
-from daskcluster.blocks.packing import Frame
 from daskcluster.blocks.scaling import Scaling, normalise_block, scale_block
 from daskcluster.blocks.summary import LARGEST_VALUE, Flaws, Summary, summarize
 from daskcluster.engine.dataset import Dataset

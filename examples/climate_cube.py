@@ -1,5 +1,6 @@
 """Find the regimes of a made-up sea whose seasons differ by latitude, and report on them."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -15,7 +16,7 @@ sst = (27 - 8 * abs(belt) + 2.5 * belt * season).transpose("time", "lat", "lon")
 sst += np.random.default_rng(0).normal(size=sst.shape)
 land = ((grid.lon - 70) / 28) ** 2 + ((grid.lat - 15) / 35) ** 2 < 1
 
-sea = xr.Dataset({"sst": sst.where(~land), "coslat": np.cos(np.deg2rad(grid.lat))})
+sea = xr.Dataset({"sst": sst.where(~land)})
 packing = {"dtype": "int16", "scale_factor": 0.01, "_FillValue": -32768, "chunks": (12, 120, 240)}
 sea.to_zarr("sst.zarr", mode="w", encoding={"sst": packing}, zarr_format=2)
 
@@ -24,3 +25,9 @@ choice = dc.select_k(cells, range(2, 11), nan="omit", random_state=0)
 print(choice)
 choice.save("regimes.zarr", overwrite=True)
 dc.write_report("regimes.zarr", "regimes.html", overwrite=True)
+
+figure, axes = plt.subplots(1, 3, figsize=(12, 3.2), width_ratios=(2, 1, 1), layout="constrained")
+dc.plots.label_map(choice.labels, axes[0])
+dc.plots.views(choice, axes[1])
+dc.plots.cluster_sizes(choice.model, axes[2])
+figure.savefig("regimes.png", dpi=90)

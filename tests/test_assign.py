@@ -10,10 +10,10 @@ import pytest
 from helpers import overlapping, plain_lloyd_step, squares
 from numpy.testing import assert_allclose, assert_array_equal
 
-from daskcluster.blocks import assign, packing
+from daskcluster.blocks import assign
 from daskcluster.blocks.assign import Assigner, Layout, nearest_centers
 from daskcluster.blocks.conversion import as_working_rows
-from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.frame import Frame
 
 
 @pytest.fixture(autouse=True)
@@ -127,7 +127,7 @@ def test_exact_ties_go_to_the_first_centre(n_features):
 
 
 def test_float32_directions_serve_many_features_too(monkeypatch):
-    monkeypatch.setattr(packing, "HAS_PAIRED_PRODUCTS", False)  # as on Arm
+    monkeypatch.setattr("daskcluster.blocks.frame.HAS_PAIRED_PRODUCTS", False)  # as on Arm
     rows = overlapping(1000, 300, 40).astype(np.float32)
     follow_lloyd(rows, rows[:40].astype(float))
 

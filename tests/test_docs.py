@@ -12,6 +12,9 @@ import zarr
 from helpers import make_blobs
 from PIL import Image
 
+import daskcluster as dc
+from daskcluster.cli import commands
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -43,3 +46,19 @@ def test_examples_run(page, tmp_path, monkeypatch):
         else:
             done = subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
+
+
+def test_the_reference_names_everything():
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    for name in [*dc.__all__, *commands.commands]:
+        assert f"`{name}" in reference
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "deploy/README.md"], ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]

@@ -1,5 +1,7 @@
 """Kernel matrices, and what the three kernel methods share."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -206,3 +208,13 @@ def test_commands(blobs, tmp_path, monkeypatch):
     assert "Duality gap" in done.stdout
     assert dc.metrics.clustering_error(blobs[1], "labels.csv") == 0
     assert run_cli("report", "run.zarr", "rows.npy").returncode == 0
+
+
+def test_a_matrix_computes_alike_on_any_scheduler(connect):
+    lazy = dc.kernel_matrix(make_blobs()[0], chunks=250)
+    whole = np.asarray(lazy)
+    assert_array_equal(whole, lazy.compute(scheduler="synchronous"))
+    assert_array_equal(whole[5:300], lazy[5:300])
+    assert_array_equal(whole, pickle.loads(pickle.dumps(lazy)).persist())
+    with connect():
+        assert_array_equal(whole, lazy.compute())

@@ -4,9 +4,11 @@ import numpy as np
 
 from daskcluster.blocks.center_table import CenterTable
 from daskcluster.blocks.emit import LANES
-from daskcluster.blocks.packing import Frame, Packed, Packer, words_per_row
+from daskcluster.blocks.frame import Frame, words_per_row
+from daskcluster.blocks.leads import Bounds, sweep_with_leads
+from daskcluster.blocks.packing import Packed, Packer
 from daskcluster.blocks.rows import aligned_zeros, padded
-from daskcluster.blocks.sweep import Bounds, Scratch, sweep, sweep_with_leads
+from daskcluster.blocks.sweep import Scratch, sweep
 from daskcluster.blocks.totals import RunningTotals, Totals
 
 _SLICE_BYTES = 2**20
@@ -70,13 +72,14 @@ class Assigner:
             leads=aligned_zeros((n_bands, padded(len(centers))), np.float32),
             band_tiles=band_tiles,
         )
+        self._placed_labels = self._bounds.labels.reshape(-1)[: len(layout.packed.rows)]
 
     def assign(self, centers: np.ndarray) -> "Assigner":
         """Give each row its nearest centre; exact ties go to the first."""
         if not self._fresh and self._table.holds(centers):
             return self
         self._packed_centers = self._table.move_to(centers, self._packer, self._packed_centers)
-        if not self._fresh and self._sorting_pays():
+        if self._bounds.band_tiles and not self._fresh and self._sorting_pays():
             self._layout.sort_by(self._placed_labels)
         if self._packed is not self._layout.packed:
             self._packed, self._fresh = self._layout.packed, True
@@ -98,10 +101,6 @@ class Assigner:
         n_open = np.count_nonzero(leads[:: len(leads) // 16, :n_clusters][:16] <= 2 * shifts) / 16
         self._unsorted_work += float(n_open) + LANES
         return self._unsorted_work >= n_clusters / 2 + _PACKING_COST
-
-    @property
-    def _placed_labels(self) -> np.ndarray:
-        return self._bounds.labels.reshape(-1)[: len(self._packed.rows)]
 
     def labels(self) -> np.ndarray:
         """Return (n_rows,) int32 labels, with -1 for a row that is not finite."""

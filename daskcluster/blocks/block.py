@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from daskcluster.blocks.assign import Assigner, Layout, bytes_per_row
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.minkowski import nearest_and_costs
-from daskcluster.blocks.packing import Frame
 
 Result = TypeVar("Result")
 

@@ -5,16 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.emit import LANES
+from daskcluster.blocks.frame import word_type, words_per_row
 from daskcluster.blocks.jit import kernel
-from daskcluster.blocks.packing import (
-    LONGEST_ROW,
-    NORM,
-    SHORTEST,
-    Packed,
-    Packer,
-    word_type,
-    words_per_row,
-)
+from daskcluster.blocks.packing import LONGEST_ROW, NORM, SHORTEST, Packed, Packer
 from daskcluster.blocks.rows import (
     load_ragged,
     pad_columns,
@@ -54,8 +47,9 @@ class CenterTable(NamedTuple):
         return cls(pad_columns(centers), words, *terms, np.zeros(1))
 
     def holds(self, centers: np.ndarray) -> bool:
-        held = self.centers[:, : centers.shape[1]]
-        return bool(held[0, 0] == centers[0, 0] and (held == centers).all())
+        if self.centers[0, 0] != centers[0, 0]:
+            return False
+        return bool((self.centers[:, : centers.shape[1]] == centers).all())
 
     def move_to(self, centers: np.ndarray, packer: Packer, reusing: Packed | None = None) -> Packed:
         new = packer.pack(centers, longest=_LONGEST_CENTER, reusing=reusing)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.emit import LANES
+from daskcluster.blocks.frame import Frame, pairs_serve, word_type, words_per_row
 from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.masks import exceeds, where
-from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.rows import (
     aligned_zeros,
     load,
@@ -24,7 +24,7 @@ from daskcluster.blocks.rows import (
     prefetch_row,
     store,
 )
-from daskcluster.blocks.tile import HAS_PAIRED_PRODUCTS, transpose_words
+from daskcluster.blocks.tile import transpose_words
 from daskcluster.blocks.vectors import (
     ROUNDER,
     broadcast,
@@ -41,57 +41,6 @@ ORIGIN, AXIS = range(2)
 _WORTH_MEASURING = 64  # with fewer features, some row is rounded nearly as badly as can be
 _ROUNDING = 2.0**-24
 _AS_GIVEN = np.empty(0, np.int32)
-
-
-class Frame(NamedTuple):
-    """The metric, and coordinates that suit the data. Those change only speed, never labels."""
-
-    origin: np.ndarray
-    scale: float  # a power of two that brings the data's spread near one
-    axis: np.ndarray  # a unit vector, or zeros
-    metric: Metric = Metric()
-
-    @classmethod
-    def around(cls, points: np.ndarray, metric: Metric = Metric()) -> "Frame":
-        most = min(max(2**16 // points.shape[1], 32), 256)
-        points = points[:: -(-len(points) // most)].astype(np.float64)
-        # Medians ignore outliers, and this kind is itself a data value, so that sums of
-        # whole numbers stay exact.
-        origin = np.partition(points, len(points) // 2, axis=0)[len(points) // 2]
-        reach = np.sort(np.abs(points - origin).max(axis=1))
-        reach = reach[reach > 0]
-        exponent = np.frexp(reach[len(reach) // 2])[1] if len(reach) else 0
-        scale = 2.0 ** -min(max(int(exponent), -500), 500)
-        axis = np.zeros_like(origin)
-        if len(reach) and _pairs_serve(len(origin)):
-            axis = _main_axis(np.clip((points - origin) * scale, -4, 4))
-        return cls(origin, scale, axis, metric)
-
-    def equals(self, other: "Frame") -> bool:
-        return self is other or (
-            self.scale == other.scale and np.array_equal(self[::2], other[::2])
-        )
-
-
-def _main_axis(points: np.ndarray) -> np.ndarray:
-    axis = points[np.abs(points).sum(axis=1).argmax()]
-    for _ in range(3):  # power iteration
-        axis = np.einsum("ij,i->j", points, np.einsum("ij,j->i", points, axis))
-    norm = np.linalg.norm(axis)
-    return axis / norm if norm > 1e-100 else np.zeros_like(axis)
-
-
-def _pairs_serve(n_features: int) -> bool:
-    # With few features integers save little, and their error is large beside the gaps.
-    return HAS_PAIRED_PRODUCTS and 12 <= n_features <= 2**14
-
-
-def word_type(n_features: int) -> type:
-    return np.int32 if _pairs_serve(n_features) else np.float32
-
-
-def words_per_row(n_features: int) -> int:
-    return -(-n_features // 4) * 2 if _pairs_serve(n_features) else n_features
 
 
 class Packed(NamedTuple):
@@ -200,11 +149,11 @@ class Packer:
 
     def __init__(self, frame: Frame) -> None:
         n_features = len(frame.origin)
-        margin = (24 if _pairs_serve(n_features) else n_features + 14) * _ROUNDING
+        margin = (24 if pairs_serve(n_features) else n_features + 14) * _ROUNDING
         basis = pad_columns(np.array([frame.origin, frame.axis]))
         self._settings = basis, frame.scale, 0.0, margin if margin < 0.1 else np.inf
         self._word_type, self._n_words = word_type(n_features), words_per_row(n_features)
-        width = padded(self._n_words) * _pairs_serve(n_features)
+        width = padded(self._n_words) * pairs_serve(n_features)
         self._scratch = np.empty((2, LANES)), aligned_zeros((LANES, width), np.int32)
 
     def pack(

@@ -3,8 +3,8 @@
 import numpy as np
 
 from daskcluster.blocks.emit import LANES
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.jit import frozen, helper, kernel
-from daskcluster.blocks.packing import Frame
 from daskcluster.blocks.rows import load_ragged
 from daskcluster.blocks.vectors import absolute, broadcast, greater, highest, total
 

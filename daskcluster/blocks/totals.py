@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.emit import LANES
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.masks import differing, list_bits
-from daskcluster.blocks.packing import ORIGIN, Frame, Packed, row_at
+from daskcluster.blocks.packing import ORIGIN, Packed, row_at
 from daskcluster.blocks.rows import (
     NARROW,
     aligned_zeros,
@@ -23,6 +24,15 @@ _NO_WEIGHTS = frozen(np.empty(0))
 _WEIGHT, _COUNT, _DEPARTED = range(3)
 
 
+@kernel
+def _fill_means(
+    offsets: np.ndarray, weights: np.ndarray, origin: np.ndarray, out: np.ndarray
+) -> None:
+    for cluster, weight in enumerate(weights):
+        for feature in range(len(origin) if weight else 0):
+            out[cluster, feature] = offsets[cluster, feature] / weight + origin[feature]
+
+
 class Totals(NamedTuple):
     """What each cluster holds. Totals of different blocks add, field by field."""
 
@@ -31,12 +41,9 @@ class Totals(NamedTuple):
 
     def means(self, frame: Frame, default: np.ndarray) -> np.ndarray:
         """Return each cluster's mean, or its row of `default` if it is empty."""
-        empty = self.weights == 0
-        if not np.count_nonzero(empty):
-            return self.offsets / self.weights[:, None] + frame.origin
-        means = self.offsets / np.where(empty, 1.0, self.weights)[:, None]
-        means += frame.origin
-        means[empty] = np.broadcast_to(default, means.shape)[empty]
+        means = np.empty(self.offsets.shape)
+        means[:] = default
+        _fill_means(frozen(self.offsets), frozen(self.weights), frozen(frame.origin), means)
         return means
 
 
@@ -147,7 +154,7 @@ class RunningTotals:
         self._packed, self._weights = packed, kernel_weights(weights)
         self._counted = np.full(packed.lengths.size, -1, np.int32)
         self._offsets = aligned_zeros((n_clusters, packed.basis.shape[1]), np.float64)
-        self._tallies = np.zeros((n_clusters, 3))
+        self._tallies, self._movers = np.zeros((n_clusters, 3)), np.empty(512, np.int32)
 
     def reorder(self, packed: Packed) -> None:
         """Change from rows in their given order to these."""
@@ -155,8 +162,8 @@ class RunningTotals:
 
     def update(self, labels: np.ndarray) -> Totals:
         """Return the totals under these labels, which are in the packed order."""
-        offsets, tallies, movers = self._offsets, self._tallies, np.empty(512, np.int32)
+        offsets, tallies = self._offsets, self._tallies
         state = self._counted, offsets, tallies
-        while not _move_rows(self._packed, self._weights, labels, *state, movers):
+        while not _move_rows(self._packed, self._weights, labels, *state, self._movers):
             self._counted[:], offsets[:], tallies[:] = -1, 0, 0
         return Totals(offsets[:, : self._packed.rows.shape[1]].copy(), tallies[:, _WEIGHT].copy())

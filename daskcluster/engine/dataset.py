@@ -12,16 +12,17 @@ from daskcluster.blocks.block import Block, Result, add, in_row_order
 from daskcluster.engine.blocking import (
     SMALLEST_SPLIT,
     block_loaders,
-    chunk_nodes,
-    even_sizes,
     in_row_chunks,
     row_bytes,
+)
+from daskcluster.engine.chunks import (
+    FAN_IN,
+    run_tree,
 )
 from daskcluster.engine.scheduler import (
     Graph,
     LocalScheduler,
     active_scheduler,
-    add_tasks,
     literal,
     unique_name,
 )
@@ -30,7 +31,6 @@ from daskcluster.engine.scheduler import (
 # and a worker starts to spill at 70%.
 _ROWS_SHARE = 0.22
 CACHE_SHARE = 0.12
-_FAN_IN = 8
 
 
 def would_hold(n_bytes: int, scheduler: LocalScheduler | None = None) -> bool:
@@ -43,70 +43,6 @@ def _fold(blocks: list[Block], function: Callable[..., Any], args: Any, combine:
 
 def _per_row(block: Block, function: Callable[..., np.ndarray], missing: float, args: Any) -> Any:
     return [(block.start, block.restore(function(block, *args), missing))]
-
-
-def _run_tree(
-    scheduler: LocalScheduler, name: str, graph: Graph, leaves: list[Task], combine: Any
-) -> Any:
-    """Run the leaves and combine their results, the last few of them here."""
-    graph.update((leaf.key, leaf) for leaf in leaves)
-    keys = steps = [leaf.key for leaf in leaves]
-    while len(keys) > _FAN_IN:
-        prefix, branches = unique_name(f"combine-{name}"), keys
-        keys = [(prefix, i) for i in range(-(-len(branches) // _FAN_IN))]
-        for i, key in enumerate(keys):
-            parts = List(*map(TaskRef, branches[i * _FAN_IN : (i + 1) * _FAN_IN]))
-            graph[key] = Task(key, functools.reduce, combine, parts)
-    return functools.reduce(combine, scheduler.run(name, graph, keys, steps))
-
-
-def reduce_arrays(
-    name: str, function: Callable[..., Result], arrays: list[Any], combine: Any
-) -> Result:
-    """Combine `function(*chunks)` over equally long NumPy or Dask arrays of any type."""
-    scheduler, lazy = active_scheduler(), [a for a in arrays if not isinstance(a, np.ndarray)]
-    sizes = (
-        lazy[0].chunks[0]
-        if lazy
-        else even_sizes(np.empty((len(arrays[0]), 1)), scheduler.n_threads)
-    )
-    graph: Graph = {}
-    prefix, columns = unique_name(name), [chunk_nodes(array, sizes, graph) for array in arrays]
-    leaves = [
-        Task((prefix, i), function, *chunks) for i, chunks in enumerate(zip(*columns, strict=True))
-    ]
-    return _run_tree(scheduler, name, graph, leaves, combine)
-
-
-def run_on_chunks(
-    name: str, function: Callable[..., None], jobs: list[tuple[Any, dict[tuple[int, ...], Any]]]
-) -> None:
-    """For each (Dask array, {index: args}), call `function(chunk, *args)` on just those chunks."""
-    graph: Graph = {}
-    prefix, tasks = unique_name(name), list[Task]()
-    for array, wanted in jobs:
-        keys = add_tasks(graph, array, [(array.name, *index) for index in wanted]) if wanted else []
-        for key, args in zip(keys, wanted.values(), strict=True):
-            tasks.append(Task((prefix, len(tasks)), function, TaskRef(key), *map(literal, args)))
-    _run_all(name, graph, tasks)
-
-
-def _run_all(name: str, graph: Graph, tasks: list[Task]) -> None:
-    if keys := [task.key for task in tasks]:
-        active_scheduler().run(name, graph | dict(zip(keys, tasks, strict=True)), keys)
-
-
-def run_on_chunk_pairs(
-    name: str, function: Callable[..., None], args: tuple[Any, ...], arrays: Any, pairs: Any
-) -> None:
-    """Call `function(*args, *chunks i, *chunks j)` of alike-chunked arrays, for each (i, j)."""
-    graph: Graph = {}
-    chunks = list(
-        zip(*(chunk_nodes(array, arrays[0].chunks[0], graph) for array in arrays), strict=True)
-    )
-    prefix, fixed = unique_name(name), [literal(arg) for arg in args]
-    tasks = [Task((prefix, i, j), function, *fixed, *chunks[i], *chunks[j]) for i, j in pairs]
-    _run_all(name, graph, tasks)
 
 
 class Dataset:
@@ -128,7 +64,7 @@ class Dataset:
     ) -> None:
         self._scheduler = scheduler = active_scheduler()
         n_bytes = max(data.shape[0] * row_bytes(data), 1)
-        scheduler.is_brief = n_bytes < SMALLEST_SPLIT
+        scheduler.brief_tasks = True
         self.held = passes and would_hold(n_bytes, scheduler)
         cache_share = CACHE_SHARE * scheduler.capacity.memory / n_bytes if self.held else 0.0
         self._sources, loaders = block_loaders(
@@ -163,14 +99,14 @@ class Dataset:
         graph: Graph = dict(self._sources)
         prefix = unique_name(name)
         shared: Any = literal(args)
-        if len(self._groups) > _FAN_IN:  # with many tasks, the arguments travel once
+        if len(self._groups) > FAN_IN:  # with many tasks, the arguments travel once
             shared = TaskRef(unique_name("arguments"))
             graph[shared.key] = DataNode(shared.key, args)
         leaves = [
             Task((prefix, i), _fold, List(*group), function, shared, combine)
             for i, group in enumerate(self._groups)
         ]
-        return _run_tree(self._scheduler, name, graph, leaves, combine)
+        return run_tree(self._scheduler, name, graph, leaves, combine)
 
     def collect(
         self, name: str, function: Callable[..., np.ndarray], *args: Any, missing: float

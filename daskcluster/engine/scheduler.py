@@ -48,7 +48,7 @@ class LocalScheduler:
     """Dask's threads, or whichever local scheduler is configured."""
 
     _round_work = 10**8  # products that one thread does in the time that a round costs
-    is_brief = False  # whether its tasks take less time than handing them to a thread
+    brief_tasks = False  # as those on one block are, unlike a solver's
 
     def __init__(self, get: Callable[..., Any]) -> None:
         self._get, self.capacity = get, _assumed.get() or own_threads()
@@ -83,7 +83,7 @@ class LocalScheduler:
 
         count(None, None)
         if self._get is threaded_get and suits_own_threads(graph, keys):
-            return run_on_threads(graph, keys, 0 if self.is_brief else self.n_threads, count)
+            return run_on_threads(graph, keys, self.n_threads, count, self.brief_tasks)
         with Callback(posttask=count) if watcher or on_result else nullcontext():
             return list(self._get(graph, keys, num_workers=self.n_threads))
 

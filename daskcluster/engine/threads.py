@@ -26,23 +26,26 @@ def suits_own_threads(graph: dict[Any, Any], keys: list[Any]) -> bool:
 
 
 def run_on_threads(
-    graph: dict[Any, Any], keys: list[Any], n_threads: int, on_result: Callable[[Any, Any], None]
+    graph: dict[Any, Any],
+    keys: list[Any],
+    n_threads: int,
+    on_result: Callable[[Any, Any], None],
+    are_brief: bool,
 ) -> list[Any]:
-    """With no threads, the caller's own does the work, and hears no signal during a kernel."""
+    """The caller, which hears no signal during a kernel, takes a task only if they `are_brief`."""
 
     def run(key: Any) -> Any:
         return graph[key]({needed: graph[needed].value for needed in graph[key].dependencies})
 
-    if n_threads == 0:
-        results = list(map(run, keys))
-        for key, result in zip(keys, results, strict=True):
-            on_result(key, result)
-        return results
-    futures = {_pool(n_threads, os.getpid()).submit(run, key): key for key in keys}
+    n_own = int(are_brief and len(keys) <= n_threads)
+    futures = {_pool(n_threads, os.getpid()).submit(run, key): key for key in keys[n_own:]}
     try:
+        own = list(map(run, keys[:n_own]))
+        for key, result in zip(keys, own, strict=False):
+            on_result(key, result)
         for future in as_completed(futures):
             on_result(futures[future], future.result())
-        return [future.result() for future in futures]
+        return own + [future.result() for future in futures]
     finally:
         for future in futures:
             future.cancel()

@@ -15,7 +15,7 @@ from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore
 
 from daskcluster._version import __version__
-from daskcluster.engine.dataset import run_on_chunks
+from daskcluster.engine.chunks import run_on_chunks
 from daskcluster.engine.journal import noted_in
 from daskcluster.engine.progress import logger
 from daskcluster.engine.tasks import run_each

@@ -3,7 +3,7 @@
 from typing import Any
 
 from daskcluster.blocks.contingency import Cells, count_pairs
-from daskcluster.engine.dataset import reduce_arrays
+from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.errors import InputError
 from daskcluster.io.labels import as_labels, check_length, in_order_of
 from daskcluster.solvers import agreement

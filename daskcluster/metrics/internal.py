@@ -12,8 +12,8 @@ from daskcluster.blocks.contingency import as_hashable
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.distances import Scatter, scatter
 from daskcluster.blocks.draws import Purpose, row_uniforms, stream
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.metric import Metric
-from daskcluster.blocks.packing import Frame
 from daskcluster.blocks.pairs import Labelled, Neighbourhood, mean_silhouettes, neighbourhood
 from daskcluster.blocks.summary import Summary, summarize
 from daskcluster.blocks.totals import Totals, total_by_label

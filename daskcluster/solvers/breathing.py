@@ -10,7 +10,7 @@ import numpy as np
 
 from daskcluster.blocks.block import Block, Rows, in_row_order
 from daskcluster.blocks.distances import all_distances, assigned_squares
-from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.frame import Frame
 from daskcluster.solvers.lloyd import DESCENT, Partition, descend
 
 _MOST_CYCLES = 24

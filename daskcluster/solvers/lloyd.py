@@ -1,5 +1,6 @@
 """Lloyd's iteration for any number of runs at once, all sharing each pass over the rows."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.distances import Scatter, assigned_squares, scatter
 from daskcluster.blocks.draws import Shortlist, merge_each
-from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.shifts import rounding_squares, squared_shifts
 from daskcluster.blocks.totals import Totals, total_by_label
 from daskcluster.solvers.minimisers import Starts, minimise
@@ -63,7 +64,9 @@ class Run:
         costs = (
             shifts if p == 2 else (np.abs(centers - self.centers) ** p).sum(axis=1) * (shifts > 0)
         )
-        small = shifts.sum() <= self.stop.shift or costs @ weights <= self.stop.gain
+        small = (
+            costs.dot(weights) <= self.stop.gain or math.fsum(shifts.tolist()) <= self.stop.shift
+        )
         if centers.size <= _TRACED_VALUES:
             self.history.append(self.centers)
         self.centers, self.n_iter = centers, self.n_iter + 1

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from daskcluster.blocks.block import Block, Rows
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.minkowski import bin_values, cost_slopes, merge_bins
-from daskcluster.blocks.packing import Frame
 
 Starts = Sequence[tuple[Hashable, np.ndarray]]
 _MOST_BINS = 2**21  # for one run

@@ -12,7 +12,7 @@ import numpy as np
 from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.distances import assigned_squares
 from daskcluster.blocks.draws import Purpose, generator, row_uniforms, stream
-from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.frame import Frame
 from daskcluster.solvers.seeding import kmeans_plus_plus
 
 _ROUGH_CENTERS = 32

@@ -7,8 +7,8 @@ import numpy as np
 from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.distances import assigned_squares
 from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, merge_each, stream
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.greedy import choose_greedily
-from daskcluster.blocks.packing import Frame
 
 OVERSAMPLING_ROUNDS = 5
 

@@ -11,8 +11,8 @@ from scipy import sparse
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.draws import Purpose, generator
+from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.metric import Metric
-from daskcluster.blocks.packing import Frame
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.staging import search
 

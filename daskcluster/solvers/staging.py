@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block, Rows
-from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.frame import Frame
 from daskcluster.solvers.breathing import breathe
 from daskcluster.solvers.lloyd import Partition, descend
 from daskcluster.solvers.sampling import Sample

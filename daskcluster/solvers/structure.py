@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskcluster.blocks.block import Block
-from daskcluster.blocks.packing import Frame
+from daskcluster.blocks.frame import Frame
 from daskcluster.solvers.criteria import between_within
 from daskcluster.solvers.lloyd import descend
 from daskcluster.solvers.seeding import kmeans_plus_plus

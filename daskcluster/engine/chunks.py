@@ -1,0 +1,88 @@
+"""Rounds of tasks on the chunks of arrays as they are, and the tree that combines results."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dask.task_spec import List, Task, TaskRef
+
+from daskcluster.blocks.block import Result
+from daskcluster.engine.blocking import (
+    chunk_nodes,
+    even_sizes,
+)
+from daskcluster.engine.scheduler import (
+    Graph,
+    LocalScheduler,
+    active_scheduler,
+    add_tasks,
+    literal,
+    unique_name,
+)
+
+FAN_IN = 8
+
+
+def run_tree(
+    scheduler: LocalScheduler, name: str, graph: Graph, leaves: list[Task], combine: Any
+) -> Any:
+    """Run the leaves and combine their results, the last few of them here."""
+    graph.update((leaf.key, leaf) for leaf in leaves)
+    keys = steps = [leaf.key for leaf in leaves]
+    while len(keys) > FAN_IN:
+        prefix, branches = unique_name(f"combine-{name}"), keys
+        keys = [(prefix, i) for i in range(-(-len(branches) // FAN_IN))]
+        for i, key in enumerate(keys):
+            parts = List(*map(TaskRef, branches[i * FAN_IN : (i + 1) * FAN_IN]))
+            graph[key] = Task(key, functools.reduce, combine, parts)
+    return functools.reduce(combine, scheduler.run(name, graph, keys, steps))
+
+
+def reduce_arrays(
+    name: str, function: Callable[..., Result], arrays: list[Any], combine: Any
+) -> Result:
+    """Combine `function(*chunks)` over equally long NumPy or Dask arrays of any type."""
+    scheduler, lazy = active_scheduler(), [a for a in arrays if not isinstance(a, np.ndarray)]
+    sizes = (
+        lazy[0].chunks[0]
+        if lazy
+        else even_sizes(np.empty((len(arrays[0]), 1)), scheduler.n_threads)
+    )
+    graph: Graph = {}
+    prefix, columns = unique_name(name), [chunk_nodes(array, sizes, graph) for array in arrays]
+    leaves = [
+        Task((prefix, i), function, *chunks) for i, chunks in enumerate(zip(*columns, strict=True))
+    ]
+    return run_tree(scheduler, name, graph, leaves, combine)
+
+
+def run_on_chunks(
+    name: str, function: Callable[..., None], jobs: list[tuple[Any, dict[tuple[int, ...], Any]]]
+) -> None:
+    """For each (Dask array, {index: args}), call `function(chunk, *args)` on just those chunks."""
+    graph: Graph = {}
+    prefix, tasks = unique_name(name), list[Task]()
+    for array, wanted in jobs:
+        keys = add_tasks(graph, array, [(array.name, *index) for index in wanted]) if wanted else []
+        for key, args in zip(keys, wanted.values(), strict=True):
+            tasks.append(Task((prefix, len(tasks)), function, TaskRef(key), *map(literal, args)))
+    _run_all(name, graph, tasks)
+
+
+def _run_all(name: str, graph: Graph, tasks: list[Task]) -> None:
+    if keys := [task.key for task in tasks]:
+        active_scheduler().run(name, graph | dict(zip(keys, tasks, strict=True)), keys)
+
+
+def run_on_chunk_pairs(
+    name: str, function: Callable[..., None], args: tuple[Any, ...], arrays: Any, pairs: Any
+) -> None:
+    """Call `function(*args, *chunks i, *chunks j)` of alike-chunked arrays, for each (i, j)."""
+    graph: Graph = {}
+    chunks = list(
+        zip(*(chunk_nodes(array, arrays[0].chunks[0], graph) for array in arrays), strict=True)
+    )
+    prefix, fixed = unique_name(name), [literal(arg) for arg in args]
+    tasks = [Task((prefix, i, j), function, *fixed, *chunks[i], *chunks[j]) for i, j in pairs]
+    _run_all(name, graph, tasks)
