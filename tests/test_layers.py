@@ -31,4 +31,4 @@ def test_imports_point_down(part):
         for library, *names in imported_by(path):
             if library == "daskcluster" and names and (part, names[0]) != ("choice", "plots"):
                 assert LAYERS.get(names[0], METHODS) <= layer, f"{path.name} imports {names[0]}"
-            assert layer > LAYERS["solvers"] or library not in NO_FILES_OR_DASK
+            assert part not in ("blocks", "solvers") or library not in NO_FILES_OR_DASK
