@@ -70,7 +70,7 @@ def warm_up():
     start = time.perf_counter()
     for n_features in (3, 16):
         rows = np.random.default_rng(0).random((40_000, n_features), dtype=np.float32)
-        dc.select_k(rows, [2, 200], n_init=1, max_iter=2).model.predict(rows)
+        dc.select_k(rows, [2, 400], n_init=1, max_iter=2).model.predict(rows)
     return time.perf_counter() - start
 
 

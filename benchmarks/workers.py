@@ -87,7 +87,7 @@ def spark():
             US: lambda: ours.fit(lazy).cluster_centers_,
             "Spark MLlib": lambda: theirs.fit(frame).clusterCenters(),
         }
-        seconds, centers = race(contenders)
+        seconds, centers = race(contenders, repeats=1)
     excess = sse(rows, centers[US]) / sse(rows, centers["Spark MLlib"]) - 1
     report("4M x 32, k=64, 20 iterations, two workers", seconds, f"SSE {excess:+.3%}")
 

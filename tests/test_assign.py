@@ -13,12 +13,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from daskcluster.blocks import assign
 from daskcluster.blocks.assign import Assigner, Layout, nearest_centers
 from daskcluster.blocks.conversion import as_working_rows
+from daskcluster.blocks.distances import nearest_directly
 from daskcluster.blocks.frame import Frame
 
 
 @pytest.fixture(autouse=True)
-def _leads_even_for_few_centres(monkeypatch):
+def _no_short_cuts_for_small_inputs(monkeypatch):
     monkeypatch.setattr(assign, "_WORTH_LEADS", 0)
+    monkeypatch.setattr(assign, "_WORTH_PACKING", 0)
 
 
 def assert_nearest(labels, rows, centers):
@@ -124,6 +126,7 @@ def test_exact_ties_go_to_the_first_centre(n_features):
     for start in (0, 0, 1, 200):
         centers = rows[start : start + 150].astype(float)
         assert_array_equal(assigner.assign(centers).labels(), squares(rows, centers).argmin(axis=1))
+        assert_array_equal(nearest_directly(rows, centers), assigner.labels())
 
 
 def test_float32_directions_serve_many_features_too(monkeypatch):
@@ -155,6 +158,7 @@ def test_rows_that_are_not_finite_get_no_label(n_features):
     rows[[0, 7, 299], [0, 1, 2]] = np.nan, np.inf, -np.inf
     expected[[0, 7, 299]] = -1
     assert_array_equal(nearest_centers(rows, centers), expected)
+    assert_array_equal(nearest_directly(rows, centers), expected)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 CPUs")

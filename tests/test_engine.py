@@ -130,7 +130,7 @@ def test_streaming_holds_a_few_blocks_at_a_time(streaming):
 
 def test_no_matrix_of_rows_by_centres():
     rows = overlapping(200_000, 8, 50).astype(np.float32)
-    dc.KMeans(200, init=rows[:200], max_iter=1).fit(rows).predict(rows)  # compiles
+    dc.KMeans(400, init=rows[:400], max_iter=1).fit(rows).predict(rows)  # compiles
     tracemalloc.start()
     dc.KMeans(2000, init=rows[:2000], max_iter=2).fit(da.from_array(rows, -1)).predict(rows)
     peak = tracemalloc.get_traced_memory()[1]

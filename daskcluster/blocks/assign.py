@@ -3,16 +3,18 @@
 import numpy as np
 
 from daskcluster.blocks.center_table import CenterTable
+from daskcluster.blocks.distances import nearest_directly
 from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.frame import Frame, words_per_row
 from daskcluster.blocks.leads import Bounds, sweep_with_leads
 from daskcluster.blocks.packing import Packed, Packer
-from daskcluster.blocks.rows import aligned_zeros, padded
+from daskcluster.blocks.rows import NARROW, aligned_zeros, padded
 from daskcluster.blocks.sweep import Scratch, sweep
 from daskcluster.blocks.totals import RunningTotals, Totals
 
 _SLICE_BYTES = 2**20
-_WORTH_LEADS = 900  # vector steps to score a tile; keeping its leads costs about as many
+_WORTH_LEADS = 2000  # vector steps to score a tile; below it, leads cost more than they save
+_WORTH_PACKING = 10_000  # vector steps in all, below which setting up takes longer
 _PACKING_COST = 24  # as that of scoring so many centres
 
 
@@ -38,7 +40,8 @@ class Layout:
     def sort_by(self, labels: np.ndarray) -> None:
         """Bring neighbours into the same tiles, which then have fewer centres near them."""
         order = np.argsort(labels.astype(np.uint16), kind="stable")  # a radix sort
-        self.packed = Packer(self.frame).pack(self.packed.rows, order.astype(np.int32))
+        packer, old = Packer(self.frame), self.packed
+        self.packed = packer.pack(old.rows, order.astype(np.int32), reusing=old)
 
 
 class Assigner:
@@ -114,11 +117,12 @@ class Assigner:
         return self._running.update(self._placed_labels)
 
 
-def nearest_centers(
-    rows: np.ndarray, centers: np.ndarray, frame: Frame | None = None
-) -> np.ndarray:
+def nearest_centers(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Return each row's nearest centre as (n_rows,) int32, or -1 if the row is not finite."""
-    packer, table = Packer(frame or Frame.around(centers)), CenterTable.starting_at(centers)
+    n_vectors = len(centers) * padded(rows.shape[1]) // LANES
+    if (len(centers) <= 3 and rows.shape[1] > NARROW) or len(rows) * n_vectors <= _WORTH_PACKING:
+        return nearest_directly(rows, centers)
+    packer, table = Packer(Frame.around(centers)), CenterTable.starting_at(centers)
     packed = table.move_to(centers, packer)
     labels, scratch = np.empty(padded(len(rows)), np.int32), Scratch.for_centers(len(centers))
     # Slices stay in the cache from packing to scoring.

@@ -35,6 +35,24 @@ def assigned_squares(rows: np.ndarray, labels: np.ndarray, centers: np.ndarray) 
 
 
 @kernel
+def _fill_nearest(rows: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> None:
+    for row in range(len(rows)):
+        label, least = -1, np.inf
+        for center in range(len(centers)):
+            square = squared_distance(rows, row, centers, center)
+            label += (center - label) * (square < least)  # a branch would be mispredicted
+            least = min(least, square)
+        labels[row] = label
+
+
+def nearest_directly(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Return each row's nearest centre as (n_rows,) int32, or -1 if the row is not finite."""
+    labels = np.empty(len(rows), np.int32)
+    _fill_nearest(frozen(rows), pad_columns(centers), labels)
+    return labels
+
+
+@kernel
 def _add_scatter(
     rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, centers: np.ndarray, out: np.ndarray
 ) -> None:
