@@ -90,15 +90,6 @@ def default_fit():
         report(f"Default fit, 4M x 32, k=64, seed {seed}", seconds, remark)
 
 
-def many_clusters():
-    rows = overlapping_groups(200_000, 32, 10_000)
-    kinds = {US: dc.KMeans, "scikit-learn": sklearn.cluster.KMeans}
-    fits = {name: partial(kind(10_000, random_state=0).fit, rows) for name, kind in kinds.items()}
-    seconds, models = race(fits, repeats=1)
-    ours, theirs = (sse(rows, model.cluster_centers_) for model in models.values())
-    report("Default fit, 200,000 x 32, k=10,000", seconds, f"SSE {ours / theirs - 1:+.2%}")
-
-
 def select_k():
     rows, ks = overlapping_groups(1_000_000, 16, 12), range(2, 31)
 
@@ -119,4 +110,4 @@ def select_k():
 
 
 if __name__ == "__main__":
-    main(lloyd, default_fit, many_clusters, select_k)
+    main(lloyd, default_fit, select_k)
