@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import overlapping
+from helpers import make_blobs, overlapping
 from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics as reference
 
@@ -181,3 +181,12 @@ def test_what_cannot_be_scored(labelled, monkeypatch):
     monkeypatch.setattr(gather, "_SHARE", 1e-8)
     with pytest.raises(dc.InputError, match=r"90 rows needs .* sample_size"):
         dc.metrics.silhouette_score(rows, labels)
+
+
+def test_streamed_rows_with_lazy_labels_on_workers(connect, monkeypatch):
+    monkeypatch.setattr("daskcluster.engine.dataset._ROWS_SHARE", 0)
+    rows, labels = make_blobs()
+    expected = dc.metrics.internal_scores(rows, labels)
+    with connect():
+        lazy = da.from_array(rows, (100, -1)), da.from_array(labels, 250) + 0
+        assert dc.metrics.internal_scores(*lazy) == pytest.approx(expected)

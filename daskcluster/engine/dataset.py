@@ -65,6 +65,8 @@ class Dataset:
         self._scheduler = scheduler = active_scheduler()
         n_bytes = max(data.shape[0] * row_bytes(data), 1)
         scheduler.brief_tasks = True
+        # Workers drop a persisted array once nothing refers to it, and an optimised graph does not.
+        self._inputs = data, weights, labels
         self.held = passes and would_hold(n_bytes, scheduler)
         cache_share = CACHE_SHARE * scheduler.capacity.memory / n_bytes if self.held else 0.0
         self._sources, loaders = block_loaders(
