@@ -4,6 +4,7 @@ import os
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -84,8 +85,13 @@ class Place:
         return self.filesystem.open(self.path, mode)
 
     def make_folder(self) -> None:
-        if self.is_local:  # object stores need none, and would make a mistyped bucket
-            Path(self.path).mkdir(parents=True, exist_ok=True)
+        if not self.is_local:  # object stores need none, and would make a mistyped bucket
+            return
+        make = partial(Path(self.path).mkdir, parents=True, exist_ok=True)
+        for _ in range(20):
+            with suppress(FileNotFoundError, FileExistsError):  # another job is tidying it away
+                return make()
+        make()
 
     def write(self, content: bytes) -> None:
         """Replace a file in one step, as object stores always do."""

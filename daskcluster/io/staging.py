@@ -76,9 +76,12 @@ def check_apart(output: AnyPath, *inputs: object) -> None:
 
 
 def _refuse_existing(path: AnyPath, target: Place, overwrite: bool, is_file: bool) -> None:
-    if not target.exists():
-        return
-    if not (_is_file(target) if is_file else _is_our_store(target)):
+    for _ in range(5):  # another job may be replacing it between one look and the next
+        if not target.exists():
+            return
+        if _is_file(target) if is_file else _is_our_store(target):
+            break
+    else:
         raise FileExistsError(
             f"{path} exists and daskcluster did not write it, so it is never replaced. "
             "Choose another output."
