@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -163,8 +163,6 @@ class Clusterer:
     def _checkpointed(
         self, samples: Samples, **changes: Any
     ) -> AbstractContextManager[Checkpoint | None]:
-        if self.checkpoint is None:
-            return nullcontext()
         facts = {"method": type(self).__name__, "shape": samples.shape} | self._settings() | changes
         return checkpointed(self.checkpoint, "fit", facts, samples.origin and samples.origin[0])
 

@@ -100,11 +100,11 @@ def _starts(
             "seed-centers", _reduce_candidates, frame, dict(zip(units, tasks, strict=True))
         )
     tasks = [(frame, stages_for(survey, key[0]), recipe, seed, key) for key in keys]
+    name = "search-sample" if recipe.init == "auto" else "seed-centers"
     work = min(stages_for(survey, k).search * k for k, _ in keys) * survey.samples.shape[1]
     if recipe.init == "auto" and active_scheduler().repays_rounds(len(keys), work):
         searches = [partial(_start_on_sample, sample, *task, _spread) for task in tasks]
-        return [once(f"search-sample-{u}", s) for u, s in zip(units, searches, strict=True)]
-    name = "search-sample" if recipe.init == "auto" else "seed-centers"
+        return [once(f"{name}-{u}", s) for u, s in zip(units, searches, strict=True)]
     return run_each(name, _start_on_sample, sample, dict(zip(units, tasks, strict=True)))
 
 

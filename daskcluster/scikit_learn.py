@@ -21,7 +21,7 @@ from daskcluster.estimator import Clusterer
 class _Estimator(Clusterer, ClusterMixin, BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.__doc__ = cls.__bases__[0].__doc__
+        cls.__doc__ = cls.__doc__ or cls.__bases__[0].__doc__
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not hasattr(self, "cluster_sizes_"):

@@ -265,3 +265,11 @@ def test_a_search_shared_by_all_threads_gives_the_same_labels(on_workers, connec
         model = dc.KMeans(30, random_state=0).fit(rows)
     assert ("find-errors", 2, 2) in steps
     assert_array_equal(model.labels_, expected.labels_)
+
+
+def test_estimators_and_their_subclasses_keep_their_docstrings():
+    class Mine(dc.KMeans):
+        """My own."""
+
+    assert Mine.__doc__ == "My own."
+    assert dc.KMeans.__doc__.startswith("Exact k-means")

@@ -1,6 +1,5 @@
 """Lloyd's iteration for any number of runs at once, all sharing each pass over the rows."""
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -64,9 +63,7 @@ class Run:
         costs = (
             shifts if p == 2 else (np.abs(centers - self.centers) ** p).sum(axis=1) * (shifts > 0)
         )
-        small = (
-            costs.dot(weights) <= self.stop.gain or math.fsum(shifts.tolist()) <= self.stop.shift
-        )
+        small = shifts.sum() <= self.stop.shift or costs @ weights <= self.stop.gain
         if centers.size <= _TRACED_VALUES:
             self.history.append(self.centers)
         self.centers, self.n_iter = centers, self.n_iter + 1
