@@ -2,6 +2,8 @@
 
 import re
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,13 @@ def overlapping_groups(n_rows, n_features, n_groups, seed=0, part=0, dtype=np.fl
     rows = rng.standard_normal((n_rows, n_features), dtype=dtype)
     rows += centers.astype(dtype)[rng.integers(n_groups, size=n_rows)]
     return rows
+
+
+def many_overlapping_groups(n_rows, n_features, n_groups):
+    """The same kind of rows, drawn in 16 parts by as many threads."""
+    part = partial(overlapping_groups, n_rows // 16, n_features, n_groups, 0)
+    with ThreadPoolExecutor(16) as pool:
+        return np.concatenate(list(pool.map(part, range(16))))
 
 
 def picture_patches(n_rows, side=8, seed=0):

@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.block import Block
+from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.frame import Frame
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
-from daskcluster.engine.scheduler import active_scheduler
-from daskcluster.engine.tasks import run_each
+from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
+from daskcluster.engine.tasks import Units, run_each
 from daskcluster.errors import InputError
 from daskcluster.run_journal import RunJournal
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.lloyd import Partition, Run, Stop, descend, measure, step
 from daskcluster.solvers.sampling import Sample
 from daskcluster.solvers.seeding import kmeans_plus_plus, oversample, random_rows
-from daskcluster.solvers.staging import Spread, Stages, solve_on_samples
+from daskcluster.solvers.staging import Spread, Stages, solve_on_samples, unspread
 from daskcluster.survey import Survey
 
 INITS = ("auto", "k-means++", "k-means||", "random")
@@ -53,8 +53,9 @@ def sample_sizes(survey: Survey, ks: Sequence[int], recipe: Recipe) -> list[int]
     return [size for plan in plans for size in (plan if recipe.init == "auto" else [plan.search])]
 
 
-def _spread(block: Block) -> Dataset:
-    return Dataset(block.rows, block.weights)
+def _on_workers(block: Block, n_clusters: int) -> Rows:
+    repays = active_scheduler().repays_rounds(1, block.rows.size * n_clusters)
+    return Dataset(block.rows, block.weights) if repays else block
 
 
 def _start_on_sample(
@@ -64,12 +65,12 @@ def _start_on_sample(
     recipe: Recipe,
     seed: int,
     key: tuple[int, int],
-    *spread: Spread,
+    spread: Spread = unspread,
 ) -> tuple[np.ndarray, float]:
     n_clusters, rng = key[0], generator(seed, Purpose.RESTART, *key)
     if recipe.init == "auto":
         stop = recipe.max_iter, recipe.tol
-        return solve_on_samples(sample, frame, stages, n_clusters, *stop, rng, *spread)
+        return solve_on_samples(sample, frame, stages, n_clusters, *stop, rng, spread)
     draw = random_rows if recipe.init == "random" else kmeans_plus_plus
     return draw(sample.take(stages.search), n_clusters, rng), 0.0
 
@@ -100,12 +101,27 @@ def _starts(
             "seed-centers", _reduce_candidates, frame, dict(zip(units, tasks, strict=True))
         )
     tasks = [(frame, stages_for(survey, key[0]), recipe, seed, key) for key in keys]
-    name = "search-sample" if recipe.init == "auto" else "seed-centers"
-    work = min(stages_for(survey, k).search * k for k, _ in keys) * survey.samples.shape[1]
-    if recipe.init == "auto" and active_scheduler().repays_rounds(len(keys), work):
-        searches = [partial(_start_on_sample, sample, *task, _spread) for task in tasks]
-        return [once(f"{name}-{u}", s) for u, s in zip(units, searches, strict=True)]
-    return run_each(name, _start_on_sample, sample, dict(zip(units, tasks, strict=True)))
+    if recipe.init != "auto":
+        return run_each(
+            "seed-centers", _start_on_sample, sample, dict(zip(units, tasks, strict=True))
+        )
+    spread, in_turn = _plan_searches(survey, [k for k, _ in keys])
+    searches: Units = {unit: (*task, spread) for unit, task in zip(units, tasks, strict=True)}
+    if not in_turn:
+        return run_each("search-sample", _start_on_sample, sample, searches)
+    return [
+        once(f"search-sample-{unit}", partial(_start_on_sample, sample, *search))
+        for unit, search in searches.items()
+    ]
+
+
+def _plan_searches(survey: Survey, ks: list[int]) -> tuple[Spread, bool]:
+    """Return where the searches take their steps, and whether they run here, one at a time."""
+    # With one search there is nothing to lose, so its largest stage decides.
+    stages = stages_for(survey, min(ks))
+    work = (stages.refine if len(ks) == 1 else stages.search) * survey.samples.shape[1] * min(ks)
+    in_turn = active_scheduler().repays_rounds(len(ks), work)
+    return _on_workers if in_turn else unspread, in_turn
 
 
 def _new_runs(
@@ -123,6 +139,7 @@ def _new_runs(
     ]
 
 
+@idle_threads_helping()
 def run_restarts(
     survey: Survey,
     ks: Sequence[int],

@@ -12,6 +12,7 @@ from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.pairs import Labelled, mean_silhouettes, neighbourhood
 from daskcluster.choice import CRITERIA, Choice
 from daskcluster.engine.progress import shown_in_notebooks
+from daskcluster.engine.scheduler import idle_threads_helping
 from daskcluster.errors import InputError, check_amount, check_choice, check_count
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
@@ -96,6 +97,7 @@ def select_k(
     return choose_k(template, X, k, criterion, view, view_distance, balance, keep, **reading)
 
 
+@idle_threads_helping()
 def choose_k(
     template: KMeans,
     X: Any,

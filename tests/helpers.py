@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
@@ -26,6 +27,22 @@ def overlapping(n_rows, n_features, n_groups, seed=0, spread=4.0):
     rng = np.random.default_rng(seed)
     centers = rng.normal(size=(n_groups, n_features)) * spread / np.sqrt(n_features)
     return centers[rng.integers(n_groups, size=n_rows)] + rng.normal(size=(n_rows, n_features))
+
+
+AWKWARD = {
+    "far from the origin": lambda rows, rng: rows + 1e6,
+    "huge": lambda rows, rng: rows * 1e100,
+    "tiny": lambda rows, rng: rows * 1e-100,
+    "mixed units": lambda rows, rng: rows * 10.0 ** rng.integers(-6, 6, rows.shape[1]),
+    "one main axis": lambda rows, rng: rows + 1e4 * rng.normal(size=(len(rows), 1)),
+    "on a line": lambda rows, rng: rows[:, :1] * np.ones(rows.shape[1]),
+    "far tight groups": lambda rows, rng: (
+        rows + 1e7 * rng.normal(size=(4, rows.shape[1]))[rng.integers(4, size=len(rows))]
+    ),
+    "unmasked fill values": lambda rows, rng: np.where(rng.random(rows.shape) < 1e-3, 1e36, rows),
+    "heavy tails": lambda rows, rng: rows / rng.normal(size=(len(rows), 1)) ** 3,
+    "mostly tiny": lambda rows, rng: rows * np.where(rng.random((len(rows), 1)) < 0.4, 1e-14, 1),
+}
 
 
 def recovered(labels, groups):
@@ -48,6 +65,12 @@ def plain_lloyd_step(rows, centers, weights=None):
         members = labels == cluster
         means[cluster] = np.average(rows[members], axis=0, weights=weights[members])
     return means
+
+
+def assert_same_fit(model, expected):
+    assert_array_equal(model.labels_, expected.labels_)
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-9, atol=1e-12)
+    assert (model.n_iter_, model.fingerprint_) == (expected.n_iter_, expected.fingerprint_)
 
 
 def counting_reads(rows, chunk_rows):

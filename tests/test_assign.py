@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import overlapping, plain_lloyd_step, squares
+from helpers import AWKWARD, overlapping, plain_lloyd_step, squares
 from numpy.testing import assert_allclose, assert_array_equal
 
 from daskcluster.blocks import assign
@@ -50,22 +50,6 @@ def follow_lloyd(rows, centers, weights=None, reused=True, n_steps=8):
 def test_each_iteration_equals_plain_lloyd(n_rows, n_features, k, dtype, reused):
     rows = overlapping(n_rows, n_features, k).astype(dtype)
     follow_lloyd(rows, rows[:k].astype(np.float64), reused=reused)
-
-
-AWKWARD = {
-    "far from the origin": lambda rows, rng: rows + 1e6,
-    "huge": lambda rows, rng: rows * 1e100,
-    "tiny": lambda rows, rng: rows * 1e-100,
-    "mixed units": lambda rows, rng: rows * 10.0 ** rng.integers(-6, 6, rows.shape[1]),
-    "one main axis": lambda rows, rng: rows + 1e4 * rng.normal(size=(len(rows), 1)),
-    "on a line": lambda rows, rng: rows[:, :1] * np.ones(rows.shape[1]),
-    "far tight groups": lambda rows, rng: (
-        rows + 1e7 * rng.normal(size=(4, rows.shape[1]))[rng.integers(4, size=len(rows))]
-    ),
-    "unmasked fill values": lambda rows, rng: np.where(rng.random(rows.shape) < 1e-3, 1e36, rows),
-    "heavy tails": lambda rows, rng: rows / rng.normal(size=(len(rows), 1)) ** 3,
-    "mostly tiny": lambda rows, rng: rows * np.where(rng.random((len(rows), 1)) < 0.4, 1e-14, 1),
-}
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -13,8 +13,8 @@ import pytest
 import zarr
 from dask.callbacks import Callback
 from distributed import Client
-from helpers import counting_reads, make_blobs, overlapping, recovered, wait_until
-from numpy.testing import assert_allclose, assert_array_equal
+from helpers import assert_same_fit, counting_reads, make_blobs, overlapping, recovered, wait_until
+from numpy.testing import assert_array_equal
 
 import daskcluster as dc
 from daskcluster import planning
@@ -27,12 +27,6 @@ from daskcluster.planning import plan_fit
 @pytest.fixture
 def streaming(monkeypatch):
     monkeypatch.setattr(dataset, "_ROWS_SHARE", 0)
-
-
-def assert_same_fit(model, expected):
-    assert_array_equal(model.labels_, expected.labels_)
-    assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-9, atol=1e-12)
-    assert (model.n_iter_, model.fingerprint_) == (expected.n_iter_, expected.fingerprint_)
 
 
 @pytest.mark.parametrize("init", ["auto", "k-means++", "k-means||", "random"])

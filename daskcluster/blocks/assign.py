@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from daskcluster.blocks.center_table import CenterTable
+from daskcluster.blocks.center_table import CenterTable, Mover, move_centers
 from daskcluster.blocks.distances import nearest_directly
 from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.frame import Frame, words_per_row
+from daskcluster.blocks.jit import frozen
+from daskcluster.blocks.labelling import Labelling, Steps
 from daskcluster.blocks.leads import Bounds, sweep_with_leads
-from daskcluster.blocks.packing import Packed, Packer
+from daskcluster.blocks.loops import iterate, label_in_slices
+from daskcluster.blocks.packing import Packer
 from daskcluster.blocks.rows import NARROW, aligned_zeros, padded
-from daskcluster.blocks.sweep import Scratch, sweep
-from daskcluster.blocks.totals import RunningTotals, Totals
+from daskcluster.blocks.sweep import Scratch
+from daskcluster.blocks.totals import NO_SUMS, Sums, Totals, update_sums
 
 _SLICE_BYTES = 2**20
 _WORTH_LEADS = 2000  # vector steps to score a tile; below it, leads cost more than they save
@@ -35,16 +38,16 @@ class Layout:
     """A block's packed rows, which all its runs share."""
 
     def __init__(self, rows: np.ndarray, frame: Frame) -> None:
-        self.frame, self.packed = frame, Packer(frame).pack(rows)
+        packer = Packer(frame)
+        self.frame, self.packed = frame, packer.fill(packer.space_for(rows))
 
     def sort_by(self, labels: np.ndarray) -> None:
         """Bring neighbours into the same tiles, which then have fewer centres near them."""
         order = np.argsort(labels.astype(np.uint16), kind="stable")  # a radix sort
-        packer, old = Packer(self.frame), self.packed
-        self.packed = packer.pack(old.rows, order.astype(np.int32), reusing=old)
+        self.packed = Packer(self.frame).fill(self.packed._replace(order=order.astype(np.int32)))
 
 
-class Assigner:
+class Assigner(Labelling):
     """Keeps a block's labels and totals up to date as the centres move.
 
     What it remembers only saves work: a new one gives the same labels for the same centres.
@@ -57,13 +60,12 @@ class Assigner:
     def __init__(
         self, layout: Layout, weights: np.ndarray | None, centers: np.ndarray, reused: bool = True
     ) -> None:
-        self._layout, self._packed, self._weights = layout, layout.packed, weights
+        self._layout, self._packed = layout, layout.packed
+        self.rows, self.weights = layout.packed.rows, weights
         n_tiles = len(layout.packed.tiles)
         self._table = CenterTable.starting_at(centers)
         self._scratch = Scratch.for_centers(len(centers))
-        self._packer = Packer(layout.frame)
-        self._packed_centers: Packed | None = None
-        self._running: RunningTotals | None = None
+        self._mover, self._sums = Mover.to(centers, Packer(layout.frame)), NO_SUMS
         self.n_clusters = len(centers)
         self._fresh, self._unsorted_work = True, 0.0
 
@@ -78,22 +80,43 @@ class Assigner:
         self._placed_labels = self._bounds.labels.reshape(-1)[: len(layout.packed.rows)]
 
     def assign(self, centers: np.ndarray) -> "Assigner":
-        """Give each row its nearest centre; exact ties go to the first."""
         if not self._fresh and self._table.holds(centers):
             return self
-        self._packed_centers = self._table.move_to(centers, self._packer, self._packed_centers)
-        if self._bounds.band_tiles and not self._fresh and self._sorting_pays():
-            self._layout.sort_by(self._placed_labels)
-        if self._packed is not self._layout.packed:
-            self._packed, self._fresh = self._layout.packed, True
-            if self._running is not None:
-                self._running.reorder(self._packed)
+        self._mover.centers[:] = centers
         if self._bounds.band_tiles:
-            sweep_with_leads(self._packed, self._table, self._bounds, self._scratch, self._fresh)
+            self._sweep_with_leads()
         else:
-            sweep(self._packed, self._table, self._bounds.labels, self._scratch)
+            self._iterate(0, 0.0)
         self._fresh = False
         return self
+
+    def take_steps(self, n_steps: int, least_gain: float) -> Steps | None:
+        if self._bounds.band_tiles:  # such steps are long enough as they are
+            return None
+        self._start_sums()
+        n_taken, converged = self._iterate(n_steps, least_gain)
+        return Steps(self._table.centers[:, : self.rows.shape[1]].copy(), n_taken, converged)
+
+    def _iterate(self, n_steps: int, least_gain: float) -> tuple[int, bool]:
+        self._follow_layout()
+        state = self._packed, self._table, self._mover, self._bounds.labels, self._scratch
+        return iterate(*state, self._sums, self._layout.frame.metric.cosine, n_steps, least_gain)
+
+    def _sweep_with_leads(self) -> None:
+        move_centers(self._table, self._mover)
+        if not self._fresh and self._sorting_pays():
+            self._layout.sort_by(self._placed_labels)
+        self._follow_layout()
+        sweep_with_leads(self._packed, self._table, self._bounds, self._scratch, self._fresh)
+        if self._sums is not NO_SUMS:
+            update_sums(self._packed, self._bounds.labels, self._sums)
+
+    def _follow_layout(self) -> None:
+        """Take up the new order, if any run has sorted the rows since this one's last pass."""
+        if self._packed is not self._layout.packed:
+            self._packed, self._fresh = self._layout.packed, True
+            if self._sums is not NO_SUMS:
+                self._sums.counted[: len(self.rows)] = self._sums.counted[self._packed.order]
 
     def _sorting_pays(self) -> bool:
         """Tell whether passes in the given order, the coming one too, cost what sorting does."""
@@ -106,15 +129,19 @@ class Assigner:
         return self._unsorted_work >= n_clusters / 2 + _PACKING_COST
 
     def labels(self) -> np.ndarray:
-        """Return (n_rows,) int32 labels, with -1 for a row that is not finite."""
         labels, order = np.empty(len(self._packed.rows), np.int32), self._packed.order
         labels[order if len(order) else ...] = self._placed_labels
         return labels
 
     def totals(self) -> Totals:
-        if self._running is None:
-            self._running = RunningTotals(self._packed, self._weights, self.n_clusters)
-        return self._running.update(self._placed_labels)
+        self._start_sums()
+        return self._sums.totals(self.rows.shape[1])
+
+    def _start_sums(self) -> None:
+        """From here on, each assignment keeps them up to date."""
+        if self._sums is NO_SUMS:
+            self._sums = Sums.starting(self._packed, self.weights, self.n_clusters)
+            update_sums(self._packed, self._bounds.labels, self._sums)
 
 
 def nearest_centers(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
@@ -123,11 +150,10 @@ def nearest_centers(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     if (len(centers) <= 3 and rows.shape[1] > NARROW) or len(rows) * n_vectors <= _WORTH_PACKING:
         return nearest_directly(rows, centers)
     packer, table = Packer(Frame.around(centers)), CenterTable.starting_at(centers)
-    packed = table.move_to(centers, packer)
+    move_centers(table, Mover.to(centers, packer))
     labels, scratch = np.empty(padded(len(rows)), np.int32), Scratch.for_centers(len(centers))
     # Slices stay in the cache from packing to scoring.
-    step = padded(_SLICE_BYTES // (rows.shape[1] * rows.itemsize) + 1)
-    for start in range(0, len(rows), step):
-        packed = packer.pack(rows[start : start + step], reusing=packed)
-        sweep(packed, table, labels[start : start + step].reshape(-1, LANES), scratch)
+    rows = frozen(rows)
+    space = packer.space_for(rows[: padded(_SLICE_BYTES // rows[0].nbytes + 1)])
+    label_in_slices(rows, space, packer.scratch, table, labels.reshape(-1, LANES), scratch)
     return labels[: len(rows)]

@@ -8,7 +8,8 @@ import numpy as np
 
 from daskcluster.blocks.assign import Assigner, Layout, bytes_per_row
 from daskcluster.blocks.frame import Frame
-from daskcluster.blocks.minkowski import nearest_and_costs
+from daskcluster.blocks.labelling import Labelling, MinkowskiAssigner
+from daskcluster.blocks.slices import joined, take_rows
 
 Result = TypeVar("Result")
 
@@ -16,7 +17,7 @@ Result = TypeVar("Result")
 def in_row_order(parts: list[tuple[Any, ...]]) -> list[np.ndarray]:
     """Join each field of the blocks' (start, *arrays)."""
     _, *fields = zip(*sorted(parts, key=lambda part: part[0]), strict=True)
-    return [np.concatenate(field) for field in fields]
+    return [joined(field) for field in fields]
 
 
 def add(left: Any, right: Any) -> Any:
@@ -96,6 +97,9 @@ class Block:
         kept = self.restore(~dropped, False)
         return Block(self.rows[~dropped], weights, self.start, kept, self.cache_bytes, labels)
 
+    def take(self, picks: np.ndarray) -> np.ndarray:
+        return take_rows(self.rows, picks)
+
     def row_numbers(self, picks: np.ndarray) -> np.ndarray:
         """Return where the picked rows stand in the whole input."""
         return self.start + (picks if self.kept is None else np.flatnonzero(self.kept)[picks])
@@ -112,14 +116,13 @@ class Block:
         return restored
 
     def forget_runs(self) -> None:
-        self._assigners: dict[Hashable, Assigner] = {}
-        self._labelled: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
+        self._assigners: dict[Hashable, Labelling] = {}
         self._cache_left = self.cache_bytes
 
     @contextmanager
     def assigned(
         self, centers: np.ndarray, frame: Frame, run: Hashable = None
-    ) -> Iterator[Assigner]:
+    ) -> Iterator[Labelling]:
         """Lend an assigner set to these centres, remembered under `run` if memory allows."""
         # Taken out while in use, so that a duplicate task or an interrupt cannot spoil it.
         assigner = self._assigners.pop(run, None)
@@ -127,28 +130,35 @@ class Block:
             assigner = None  # left by an earlier run of that name
         remember = assigner is not None
         if assigner is None:
-            needed = len(self.rows) * bytes_per_row(*centers.shape) + 3 * centers.nbytes
+            needed = self._assigner_bytes(centers, frame)
             remember = run is not None and needed <= self._cache_left
             self._cache_left -= needed * remember
-            assigner = Assigner(self._laid_out(frame), self.weights, centers, reused=remember)
-        yield assigner.assign(centers)
+            assigner = self._new_assigner(centers, frame, reused=remember)
+        assigner.assign(centers)
+        yield assigner
         if remember:
             self._assigners[run] = assigner
 
     def nearest(self, centers: np.ndarray, frame: Frame, run: Hashable = None) -> np.ndarray:
         """Return each row's nearest centre in the frame's metric."""
-        if frame.metric.p == 2:
-            with self.assigned(centers, frame, run) as assigner:
-                return assigner.labels()
-        # Other metrics need several passes under the same labels to find their centres.
-        known = self._labelled.get(run)
-        if known is not None and np.array_equal(known[0], centers):
-            return known[1]
-        labels = nearest_and_costs(self.rows, centers, frame.metric.p)[0]
-        if known is not None or labels.nbytes <= self._cache_left:
-            self._cache_left -= labels.nbytes * (known is None)
-            self._labelled[run] = centers.copy(), labels
-        return labels
+        with self.assigned(centers, frame, run) as assigner:
+            return assigner.labels()
+
+    def nearest_and_squares(
+        self, centers: np.ndarray, frame: Frame, run: Hashable = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Like `nearest`, with the squared Euclidean distances to them."""
+        with self.assigned(centers, frame, run) as assigner:
+            return assigner.labels(), assigner.squares(centers)
+
+    def _assigner_bytes(self, centers: np.ndarray, frame: Frame) -> int:
+        each_row = bytes_per_row(*centers.shape) if frame.metric.p == 2 else 4
+        return len(self.rows) * each_row + 3 * centers.nbytes
+
+    def _new_assigner(self, centers: np.ndarray, frame: Frame, reused: bool) -> Labelling:
+        if frame.metric.p != 2:
+            return MinkowskiAssigner(self.rows, self.weights, frame, len(centers))
+        return Assigner(self._laid_out(frame), self.weights, centers, reused)
 
     def _laid_out(self, frame: Frame) -> Layout:
         if self._layout is None or not self._layout.frame.equals(frame):

@@ -7,7 +7,15 @@ import numpy as np
 from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.frame import word_type, words_per_row
 from daskcluster.blocks.jit import kernel
-from daskcluster.blocks.packing import LONGEST_ROW, NORM, SHORTEST, Packed, Packer
+from daskcluster.blocks.packing import (
+    LONGEST_ROW,
+    NORM,
+    SHORTEST,
+    Packed,
+    Packer,
+    PackingScratch,
+    fill_tiles,
+)
 from daskcluster.blocks.rows import (
     load_ragged,
     pad_columns,
@@ -51,15 +59,24 @@ class CenterTable(NamedTuple):
             return False
         return bool((self.centers[:, : centers.shape[1]] == centers).all())
 
-    def move_to(self, centers: np.ndarray, packer: Packer, reusing: Packed | None = None) -> Packed:
-        new = packer.pack(centers, longest=_LONGEST_CENTER, reusing=reusing)
-        _lay_out(self, new)
-        return new
+
+class Mover(NamedTuple):
+    """Where a table's centres go next, with the space to pack them."""
+
+    centers: np.ndarray  # (k, n_features) float64
+    packed: Packed  # its rows are those centres
+    scratch: PackingScratch
+
+    @classmethod
+    def to(cls, centers: np.ndarray, packer: Packer) -> "Mover":
+        centers = np.array(centers, np.float64, order="C")
+        return cls(centers, packer.space_for(centers), packer.scratch)
 
 
 @kernel
-def _lay_out(table: CenterTable, new: Packed) -> None:
-    table.slack[0] = new.slack
+def move_centers(table: CenterTable, mover: Mover) -> None:
+    new = mover.packed
+    table.slack[0] = fill_tiles(new, _LONGEST_CENTER, mover.scratch)
     for center in range(len(table.centers)):
         shift = np.sqrt(squared_distance(new.rows, center, table.centers, center))
         table.shifts[center] = shift * new.scale * ROUND_UP

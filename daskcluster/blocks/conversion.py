@@ -36,7 +36,7 @@ def as_working_rows(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fill_units(rows: np.ndarray, out: np.ndarray) -> None:
+def fill_units(rows: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(rows)):
         squares = broadcast(0.0)
         for column in range(0, rows.shape[1], LANES):
@@ -50,5 +50,5 @@ def _fill_units(rows: np.ndarray, out: np.ndarray) -> None:
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Scale rows to length one, alike on every CPU. A row of zeros becomes NaN."""
     units = np.empty(rows.shape, rows.dtype)
-    _fill_units(frozen(rows), units)
+    fill_units(frozen(rows), units)
     return units

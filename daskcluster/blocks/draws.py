@@ -68,7 +68,7 @@ class Shortlist(NamedTuple):
         picks = np.arange(len(ranks)) if len(ranks) <= limit else _likely_least(ranks, limit)
         picks = picks[np.argsort(ranks[picks], kind="stable")[:limit]]
         picks = picks[ranks[picks] < np.inf]
-        return cls(limit, ranks[picks], block.row_numbers(picks), block.rows[picks])
+        return cls(limit, ranks[picks], block.row_numbers(picks), block.take(picks))
 
     def merge(self, other: "Shortlist") -> "Shortlist":
         ranks, numbers, rows = map(np.concatenate, zip(self[1:], other[1:], strict=True))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import overload
 
 from daskcluster.blocks.code_cache import CodeCache
 
@@ -28,6 +29,12 @@ def helper(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 def summing_helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `helper`, but free to add in any order, so that a sum vectorises."""
     return helper(function, fastmath={"reassoc", "contract"})
+
+
+def chosen_by_types(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
+    """Make a helper out of whichever function `choose` returns for its arguments' numba types."""
+    overload(choose, jit_options=_OPTIONS, strict=False)(choose)
+    return choose
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

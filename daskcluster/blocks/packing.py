@@ -7,13 +7,14 @@ direction is stretched to a fixed norm and rounded, so that a dot product has a 
 error, the slack. Its effect grows with the lengths, which is why the main axis is taken out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.frame import Frame, pairs_serve, word_type, words_per_row
-from daskcluster.blocks.jit import frozen, helper, kernel
+from daskcluster.blocks.jit import chosen_by_types, frozen, helper, kernel
 from daskcluster.blocks.masks import exceeds, where
 from daskcluster.blocks.rows import (
     aligned_zeros,
@@ -57,14 +58,18 @@ class Packed(NamedTuple):
     margin: float  # the most by which float32 steps can change a score, over |x|^2 + |c|^2
 
 
+class PackingScratch(NamedTuple):
+    sums: np.ndarray  # (2, 16) float64
+    words: np.ndarray  # a tile, row by row
+
+
 @helper
 def row_at(packed: Packed, place: int) -> int:
     place = min(place, len(packed.rows) - 1)
     return packed.order[np.uintp(place)] if len(packed.order) else place
 
 
-@kernel
-def _fill_floats(packed: Packed, longest: float) -> None:
+def _fill_floats(packed: Packed, longest: float, scratch: PackingScratch) -> float:
     rows, order, tiles, lengths, _, basis, scale, _, _ = packed
     for tile in range(len(tiles)):
         words = tiles[tile]
@@ -80,6 +85,7 @@ def _fill_floats(packed: Packed, longest: float) -> None:
             squares = squares + load(tiles[tile], feature, 0) * load(tiles[tile], feature, 0)
         tame = exceeds(broadcast(longest**2), squares)
         store(lengths, tile, 0, where(tame, square_root(squares), broadcast(np.inf)))
+    return 0.0
 
 
 @helper
@@ -106,7 +112,7 @@ def _split_rows(packed: Packed, tile: int, longest: float, sums: np.ndarray) -> 
 
 @helper
 def _round_directions(
-    packed: Packed, tile: int, sums: np.ndarray, halves: np.ndarray, measured: bool
+    packed: Packed, tile: int, sums: np.ndarray, halves: np.ndarray, measured: np.bool_
 ) -> float:
     """Set a row of `halves` for each lane; return the greatest squared length of their errors."""
     rows, basis = packed.rows, packed.basis
@@ -126,9 +132,8 @@ def _round_directions(
     return worst
 
 
-@kernel
-def _fill_pairs(packed: Packed, longest: float, sums: np.ndarray, words: np.ndarray) -> float:
-    """Return the slack. `sums` is (2, 16) of scratch, and `words` a tile of it, row by row."""
+def _fill_pairs(packed: Packed, longest: float, scratch: PackingScratch) -> float:
+    sums, words = scratch
     worst, halves, n_features = 0.0, words.view(np.int16), packed.rows.shape[1]
     for tile in range(len(packed.tiles) + 1):
         if tile < len(packed.tiles):
@@ -136,12 +141,24 @@ def _fill_pairs(packed: Packed, longest: float, sums: np.ndarray, words: np.ndar
         if tile > 0:  # a step late, when the CPU has finished storing them
             for first in range(0, packed.tiles.shape[1], LANES):
                 transpose_words(words, first, packed.tiles[tile - 1])
+        # As NumPy's booleans, these constants need one compilation rather than two.
         if tile < len(packed.tiles) and n_features < _WORTH_MEASURING:
-            worst = _round_directions(packed, tile, sums, halves, False)
+            worst = _round_directions(packed, tile, sums, halves, np.bool_(False))
         elif tile < len(packed.tiles):
-            worst = max(worst, _round_directions(packed, tile, sums, halves, True))
+            worst = max(worst, _round_directions(packed, tile, sums, halves, np.bool_(True)))
     # The error meets the other side's direction, and half of its error. Sums of these halve evenly.
     return 2 * np.ceil(np.sqrt(worst) * (NORM + 1 + np.sqrt(n_features) / 4) / 2)
+
+
+@chosen_by_types
+def fill_tiles(packed: Any, longest: Any, scratch: Any) -> Any:
+    """Set the tiles, lengths and positions from the rows; return the slack."""
+    return _fill_pairs if packed[2].dtype == types.int32 else _fill_floats
+
+
+@kernel
+def _pack(packed: Packed, scratch: PackingScratch) -> float:
+    return fill_tiles(packed, LONGEST_ROW, scratch)
 
 
 class Packer:
@@ -154,24 +171,14 @@ class Packer:
         self._settings = basis, frame.scale, 0.0, margin if margin < 0.1 else np.inf
         self._word_type, self._n_words = word_type(n_features), words_per_row(n_features)
         width = padded(self._n_words) * pairs_serve(n_features)
-        self._scratch = np.empty((2, LANES)), aligned_zeros((LANES, width), np.int32)
+        self.scratch = PackingScratch(np.empty((2, LANES)), aligned_zeros((LANES, width), np.int32))
 
-    def pack(
-        self,
-        rows: np.ndarray,
-        order: np.ndarray = _AS_GIVEN,
-        longest: float = LONGEST_ROW,
-        reusing: Packed | None = None,
-    ) -> Packed:
-        """Pack float32 or float64 rows. `reusing` gives up its memory, if its size is right."""
+    def space_for(self, rows: np.ndarray) -> Packed:
+        """Return float32 or float64 rows with tiles that have yet to be filled."""
         n_tiles = padded(len(rows)) // LANES
-        if reusing is not None and len(reusing.tiles) == n_tiles:
-            tiles, lengths, positions = reusing[2:5]
-        else:
-            tiles = aligned_zeros((n_tiles, self._n_words, LANES), self._word_type)
-            lengths, positions = aligned_zeros((2, n_tiles, LANES), np.float32)
-        packed = Packed(frozen(rows), order, tiles, lengths, positions, *self._settings)
-        if self._word_type == np.float32:
-            _fill_floats(packed, longest)
-            return packed
-        return packed._replace(slack=_fill_pairs(packed, longest, *self._scratch))
+        tiles = aligned_zeros((n_tiles, self._n_words, LANES), self._word_type)
+        lengths, positions = aligned_zeros((2, n_tiles, LANES), np.float32)
+        return Packed(frozen(rows), _AS_GIVEN, tiles, lengths, positions, *self._settings)
+
+    def fill(self, space: Packed) -> Packed:
+        return space._replace(slack=_pack(space, self.scratch))

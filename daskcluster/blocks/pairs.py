@@ -9,6 +9,7 @@ from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.minkowski import power
 from daskcluster.blocks.rows import aligned_zeros, load, store
+from daskcluster.blocks.slices import in_slices
 from daskcluster.blocks.vectors import absolute, broadcast, fma, greater, lesser, square_root
 
 PRODUCTS = 0.0  # in place of p: dot products rather than distances
@@ -112,33 +113,33 @@ def neighbourhood(data: Labelled, start: int, stop: int, extremes: bool = False)
     sizes, rows = data.sizes(), frozen(data.rows)
     n_labellings, width = sizes.shape
     clusters = frozen(data.labellings.T + width * np.arange(n_labellings))
-    panel = aligned_zeros((rows.shape[1], LANES), np.float64)
-    table = aligned_zeros((3, sizes.size, LANES), np.float64)
-    sums, least, greatest = table.reshape(3, n_labellings, width, LANES)
-    out = np.empty((4, n_labellings, stop - start))
-    for first in range(start, stop, LANES):
-        n_lanes = min(LANES, stop - first)
-        panel[:, :n_lanes] = rows[first : first + n_lanes].T
-        table[_SUM], table[_LEAST], table[_GREATEST] = 0, np.inf, 0
-        _visit_pairs(rows, frozen(data.weights), clusters, *data.metric, extremes, panel, table)
+    out, firsts = np.empty((4, n_labellings, stop - start)), range(start, stop, LANES)
 
-        own = (
-            np.arange(n_labellings)[:, None],
-            data.labellings[:, first : first + n_lanes],
-            np.arange(n_lanes),
-        )
-        means = np.divide(
-            sums, sizes[..., None], where=sizes[..., None] > 0, out=np.full(sums.shape, np.inf)
-        )
-        means[own] = least[own] = np.inf
-        found = (
-            sums[own],
-            means.min(axis=1)[:, :n_lanes],
-            least.min(axis=1)[:, :n_lanes],
-            greatest[own],
-        )
-        out[:, :, first - start : first - start + n_lanes] = found
+    def visit(panels: slice) -> None:
+        panel = aligned_zeros((rows.shape[1], LANES), np.float64)
+        table = aligned_zeros((3, sizes.size, LANES), np.float64)
+        for first in firsts[panels]:
+            own = slice(first, min(first + LANES, stop))
+            panel[:, : own.stop - first] = rows[own].T
+            table[_SUM], table[_LEAST], table[_GREATEST] = 0, np.inf, 0
+            _visit_pairs(rows, frozen(data.weights), clusters, *data.metric, extremes, panel, table)
+            found = _read_table(table, sizes, data.labellings[:, own])
+            out[:, :, first - start : own.stop - start] = found
+
+    in_slices(visit, len(firsts), len(firsts) * rows.size // LANES)
     return Neighbourhood(*out)
+
+
+def _read_table(table: np.ndarray, sizes: np.ndarray, labellings: np.ndarray) -> Neighbourhood:
+    """Sum up one panel, whose rows have these labels."""
+    n_labellings, n_lanes = labellings.shape
+    sums, least, greatest = table.reshape(3, *sizes.shape, LANES)[..., :n_lanes]
+    own = np.arange(n_labellings)[:, None], labellings, np.arange(n_lanes)
+    means = np.divide(
+        sums, sizes[..., None], where=sizes[..., None] > 0, out=np.full(sums.shape, np.inf)
+    )
+    means[own] = least[own] = np.inf
+    return Neighbourhood(sums[own], means.min(axis=1), least.min(axis=1), greatest[own])
 
 
 def mean_silhouettes(data: Labelled, around: Neighbourhood, own_weights: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.rows import load_ragged
+from daskcluster.blocks.slices import in_slices
 from daskcluster.blocks.vectors import absolute, broadcast, greater, highest, total
 
 
@@ -27,24 +28,30 @@ def _fill_roundings(centers: np.ndarray, origin: np.ndarray, out: np.ndarray) ->
 
 def rounding_squares(centers: np.ndarray, frame: Frame) -> np.ndarray:
     """Return the squared distance by which the mean of many equal rows can miss them."""
-    out = np.empty(len(centers))
-    _fill_roundings(frozen(centers), frozen(frame.origin[None]), out)
+    out, centers, origin = np.empty(len(centers)), frozen(centers), frozen(frame.origin[None])
+    in_slices(lambda at: _fill_roundings(centers[at], origin, out[at]), len(out), centers.size)
     return out
+
+
+@helper
+def squared_shift(old: np.ndarray, new: np.ndarray, center: int, origin: np.ndarray) -> float:
+    """The first row of `origin` is the frame's."""
+    squares = broadcast(0.0)
+    for column in range(0, new.shape[1], LANES):
+        step = load_ragged(new, center, column) - load_ragged(old, center, column)
+        squares = squares + step * step
+    shift = total(squares)
+    return shift if shift > _rounding_square(new, center, origin) else 0.0
 
 
 @kernel
 def _fill_shifts(old: np.ndarray, new: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
     for center in range(len(new)):
-        squares = broadcast(0.0)
-        for column in range(0, new.shape[1], LANES):
-            step = load_ragged(new, center, column) - load_ragged(old, center, column)
-            squares = squares + step * step
-        shift = total(squares)
-        out[center] = shift if shift > _rounding_square(new, center, origin) else 0
+        out[center] = squared_shift(old, new, center, origin)
 
 
 def squared_shifts(old: np.ndarray, new: np.ndarray, frame: Frame) -> np.ndarray:
     """Return how far each centre has moved, or 0 if rounding can explain it."""
-    out = np.empty(len(new))
-    _fill_shifts(frozen(old), frozen(new), frozen(frame.origin[None]), out)
+    out, old, new, origin = np.empty(len(new)), frozen(old), frozen(new), frozen(frame.origin[None])
+    in_slices(lambda at: _fill_shifts(old[at], new[at], origin, out[at]), len(out), new.size)
     return out

@@ -11,7 +11,7 @@ import numpy as np
 
 from daskcluster.blocks.center_table import FAR, UNDERFLOW, CenterTable
 from daskcluster.blocks.emit import LANES
-from daskcluster.blocks.jit import helper, kernel
+from daskcluster.blocks.jit import helper
 from daskcluster.blocks.masks import exceeds, not_above, where
 from daskcluster.blocks.packing import NORM, Packed, row_at
 from daskcluster.blocks.rows import aligned_zeros, padded, prefetch_row, squared_distance
@@ -142,7 +142,7 @@ def list_all(listed: np.ndarray, table: CenterTable) -> int:
     return len(table.shifts)
 
 
-@kernel
+@helper
 def sweep(packed: Packed, table: CenterTable, labels: np.ndarray, scratch: Scratch) -> None:
     """Set (n_tiles, 16) `labels` by scoring every centre."""
     list_all(scratch.listed, table)

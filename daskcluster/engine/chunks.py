@@ -1,11 +1,10 @@
-"""Rounds of tasks on the chunks of arrays as they are, and the tree that combines results."""
+"""Rounds of tasks on the chunks of arrays as they are."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 
 from daskcluster.blocks.block import Result
 from daskcluster.engine.blocking import (
@@ -14,29 +13,11 @@ from daskcluster.engine.blocking import (
 )
 from daskcluster.engine.scheduler import (
     Graph,
-    LocalScheduler,
     active_scheduler,
     add_tasks,
     literal,
     unique_name,
 )
-
-FAN_IN = 8
-
-
-def run_tree(
-    scheduler: LocalScheduler, name: str, graph: Graph, leaves: list[Task], combine: Any
-) -> Any:
-    """Run the leaves and combine their results, the last few of them here."""
-    graph.update((leaf.key, leaf) for leaf in leaves)
-    keys = steps = [leaf.key for leaf in leaves]
-    while len(keys) > FAN_IN:
-        prefix, branches = unique_name(f"combine-{name}"), keys
-        keys = [(prefix, i) for i in range(-(-len(branches) // FAN_IN))]
-        for i, key in enumerate(keys):
-            parts = List(*map(TaskRef, branches[i * FAN_IN : (i + 1) * FAN_IN]))
-            graph[key] = Task(key, functools.reduce, combine, parts)
-    return functools.reduce(combine, scheduler.run(name, graph, keys, steps))
 
 
 def reduce_arrays(
@@ -54,7 +35,7 @@ def reduce_arrays(
     leaves = [
         Task((prefix, i), function, *chunks) for i, chunks in enumerate(zip(*columns, strict=True))
     ]
-    return run_tree(scheduler, name, graph, leaves, combine)
+    return scheduler.reduce(name, graph, leaves, combine)
 
 
 def run_on_chunks(

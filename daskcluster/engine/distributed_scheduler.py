@@ -70,7 +70,7 @@ class ClusterScheduler(LocalScheduler):
     _round_work = 10**10
 
     def __init__(self, client: Any) -> None:
-        self._client = client
+        self._client, self._get = client, client.get
         with failures_explained():
             wait_for_workers(client)
             workers = client.scheduler_info(n_workers=-1)["workers"]

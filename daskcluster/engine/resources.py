@@ -63,9 +63,12 @@ def usable_memory(free_now: bool = False) -> int:
     return min([own, mebibytes * 2**20 or own, *_control_group_limits()])
 
 
+def thread_count() -> int:
+    return dask.config.get("num_workers", None) or usable_cores()
+
+
 def own_threads() -> Capacity:
-    n_threads = dask.config.get("num_workers", None) or usable_cores()
-    return Capacity.alike(1, n_threads, usable_memory(free_now=True))
+    return Capacity.alike(1, thread_count(), usable_memory(free_now=True))
 
 
 def share_machine(

@@ -1,5 +1,6 @@
 """The only place that asks which Dask scheduler runs, and what it has to run on."""
 
+import functools
 import sys
 import uuid
 import warnings
@@ -11,12 +12,15 @@ from typing import Any
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.core import flatten
-from dask.task_spec import DataNode
+from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.threaded import get as threaded_get
 
+from daskcluster.blocks.slices import helped_by
 from daskcluster.engine.progress import current_watcher
-from daskcluster.engine.resources import Capacity, own_threads
-from daskcluster.engine.threads import run_on_threads, suits_own_threads
+from daskcluster.engine.resources import Capacity, own_threads, thread_count
+from daskcluster.engine.threads import PairwiseTree, run_on_threads, suits_own_threads, thread_pool
+
+FAN_IN = 8
 
 Graph = dict[Any, Any]
 OnResult = Callable[[Any, Any], None] | None  # called with each step's key and result
@@ -82,10 +86,33 @@ class LocalScheduler:
                 watcher(name, len(steps) - len(waiting), len(steps))
 
         count(None, None)
-        if self._get is threaded_get and suits_own_threads(graph, keys):
+        if self._skips_dask(graph, keys):
             return run_on_threads(graph, keys, self.n_threads, count, self.brief_tasks)
         with Callback(posttask=count) if watcher or on_result else nullcontext():
             return list(self._get(graph, keys, num_workers=self.n_threads))
+
+    def reduce(self, name: str, graph: Graph, leaves: list[Task], combine: Any) -> Any:
+        """Run the leaves, and combine their results in a fixed order."""
+        keys = [leaf.key for leaf in leaves]
+        graph.update(zip(keys, leaves, strict=True))
+        if len(leaves) > 2 and self._skips_dask(graph, keys):
+            tree = PairwiseTree(len(leaves), combine)
+            graph.update(
+                (leaf.key, Task(leaf.key, tree.add, i, leaf)) for i, leaf in enumerate(leaves)
+            )
+            self.run(name, graph, keys)
+            return tree.result
+        steps = keys
+        while len(keys) > FAN_IN:
+            prefix, branches = unique_name(f"combine-{name}"), keys
+            keys = [(prefix, i) for i in range(-(-len(branches) // FAN_IN))]
+            for i, key in enumerate(keys):
+                parts = List(*map(TaskRef, branches[i * FAN_IN : (i + 1) * FAN_IN]))
+                graph[key] = Task(key, functools.reduce, combine, parts)
+        return functools.reduce(combine, self.run(name, graph, keys, steps))
+
+    def _skips_dask(self, graph: Graph, keys: list[Any]) -> bool:
+        return self._get is threaded_get and suits_own_threads(graph, keys)
 
     def hold(self, name: str, graph: Graph, keys: list[Any]) -> Graph:
         """Compute `keys` and keep them in memory; return a graph of what is kept."""
@@ -99,6 +126,14 @@ class LocalScheduler:
 
 def runs_on_threads() -> bool:
     return get_scheduler() in (None, threaded_get)
+
+
+@contextmanager
+def idle_threads_helping() -> Iterator[None]:
+    """Lend this machine's threads to the work between rounds, if they are what runs the rounds."""
+    n_threads = thread_count() if runs_on_threads() else 1
+    with helped_by(thread_pool(n_threads), n_threads):
+        yield
 
 
 def active_scheduler() -> LocalScheduler:

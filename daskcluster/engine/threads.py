@@ -17,6 +17,30 @@ def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads, "daskcluster")
 
 
+def thread_pool(n_threads: int) -> ThreadPoolExecutor:
+    return _pool(n_threads, os.getpid())
+
+
+class PairwiseTree:
+    """Combines results in a fixed order. Of two threads that meet, the later does the work."""
+
+    def __init__(self, n_leaves: int, combine: Callable[[Any, Any], Any]) -> None:
+        self._n_leaves, self._combine = n_leaves, combine
+        self._waiting: dict[tuple[int, int], list[Any]] = {}
+
+    def add(self, place: int, value: Any) -> None:
+        width = self._n_leaves
+        while width > 1:
+            if place ^ 1 < width:
+                own = [value]
+                if (first := self._waiting.setdefault((width, place // 2), own)) is own:
+                    return
+                pair = first.pop(), value
+                value = self._combine(*(pair if place % 2 else pair[::-1]))
+            place, width = place // 2, -(-width // 2)
+        self.result = value
+
+
 def suits_own_threads(graph: dict[Any, Any], keys: list[Any]) -> bool:
     """Tell whether these tasks wait for no others, and the user has not hooked into Dask."""
     if Callback.active or dask.config.get("pool", None):
@@ -38,7 +62,7 @@ def run_on_threads(
         return graph[key]({needed: graph[needed].value for needed in graph[key].dependencies})
 
     n_own = int(are_brief and len(keys) <= n_threads)
-    futures = {_pool(n_threads, os.getpid()).submit(run, key): key for key in keys[n_own:]}
+    futures = {thread_pool(n_threads).submit(run, key): key for key in keys[n_own:]}
     try:
         own = list(map(run, keys[:n_own]))
         for key, result in zip(keys, own, strict=False):

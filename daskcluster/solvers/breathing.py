@@ -4,24 +4,17 @@ The cycle is that of breathing k-means (Fritzke 2020). Here a new centre starts 
 its error, which reaches small far groups, and centres leave by Ward merges, which need no pass.
 """
 
-from typing import Any
-
 import numpy as np
 
-from daskcluster.blocks.block import Block, Rows, in_row_order
-from daskcluster.blocks.distances import all_distances, assigned_squares
+from daskcluster.blocks.block import Block, Rows
+from daskcluster.blocks.distances import all_distances
 from daskcluster.blocks.frame import Frame
-from daskcluster.solvers.lloyd import DESCENT, Partition, descend
+from daskcluster.blocks.slices import in_slices
+from daskcluster.solvers.lloyd import DESCENT, Partition, descend, nearest_of_all
 
 _MOST_CYCLES = 24
 _BUDGET = 4 * 10**11  # rows x features x clusters x cycles; a few minutes of one core
 _LEAST_GAIN = 1e-4  # as a share of the SSE, for a cycle to count as progress
-
-
-def _errors(block: Block, frame: Frame, centers: np.ndarray) -> list[tuple[Any, ...]]:
-    labels = block.nearest(centers, frame, DESCENT)
-    errors = assigned_squares(block.rows, labels, centers) * block.full_weights()
-    return [(block.start, labels, errors)]
 
 
 def _breathe_in(
@@ -34,9 +27,8 @@ def _breathe_in(
 ) -> np.ndarray:
     """Add a centre to each of the `depth` clusters of largest error."""
     centers = partition.centers
-    parts = rows.reduce("find-errors", _errors, frame, centers, combine=list.__add__)
-    labels, errors = in_row_order(parts)
-    added = []
+    labels, squares = nearest_of_all(rows, frame, centers, DESCENT)
+    errors, added = squares * block.full_weights(), []
     for cluster in np.argsort(-_rounded(partition.own_scatter.costs), kind="stable")[:depth]:
         members = np.flatnonzero(labels == cluster)
         cumulative = errors[members].cumsum()
@@ -56,12 +48,17 @@ def _cheapest_partners(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return these clusters' partners whose union adds least to the SSE, and what it adds."""
     partners, least = np.empty(len(clusters), np.intp), np.empty(len(clusters))
-    for start in range(0, len(clusters), 32):
-        span = slice(start, start + 32)
-        own = clusters[span]
-        costs = all_distances(means[own], means) ** 2 / np.add.outer(1 / weights[own], 1 / weights)
-        costs[np.arange(len(own)), own] = np.inf
-        partners[span], least[span] = costs.argmin(axis=1), costs.min(axis=1)
+
+    def find(share: slice) -> None:
+        for start in range(share.start, share.stop, 32):
+            span = slice(start, min(start + 32, share.stop))
+            own = clusters[span]
+            costs = all_distances(means[own], means) ** 2
+            costs /= np.add.outer(1 / weights[own], 1 / weights)
+            costs[np.arange(len(own)), own] = np.inf
+            partners[span], least[span] = costs.argmin(axis=1), costs.min(axis=1)
+
+    in_slices(find, len(clusters), len(clusters) * means.size // 16)
     return partners, least
 
 

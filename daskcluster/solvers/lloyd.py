@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.block import Block, Rows
+from daskcluster.blocks.block import Block, Rows, in_row_order
 from daskcluster.blocks.conversion import unit_rows
-from daskcluster.blocks.distances import Scatter, assigned_squares, scatter
+from daskcluster.blocks.distances import Scatter
 from daskcluster.blocks.draws import Shortlist, merge_each
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.shifts import rounding_squares, squared_shifts
-from daskcluster.blocks.totals import Totals, total_by_label
+from daskcluster.blocks.totals import Totals
 from daskcluster.solvers.minimisers import Starts, minimise
 
 DESCENT = 0  # the key of the run that `descend` makes
@@ -87,26 +87,18 @@ def _measure_clusters(
 ) -> list[tuple[Totals, Scatter, Scatter]]:
     measures, p = [], frame.metric.p
     for (key, centers), points in zip(starts, around, strict=True):
-        if p == 2:
-            with block.assigned(centers, frame, key) as assigner:
-                labels, totals = assigner.labels(), assigner.totals()
-        else:
-            labels = block.nearest(centers, frame, key)
-            totals = total_by_label(block.rows, block.weights, labels, frame.origin, len(centers))
-        own = spread = scatter(block.rows, block.weights, labels, centers)
-        if p != 2 or points is not None:
-            own = scatter(
-                block.rows, block.weights, labels, centers if points is None else points, p
-            )
-        measures.append((totals, spread, own))
+        with block.assigned(centers, frame, key) as assigner:
+            own = spread = assigner.scatter(centers)
+            if p != 2 or points is not None:
+                own = assigner.scatter(centers if points is None else points, p)
+            measures.append((assigner.totals(), spread, own))
     return measures
 
 
 def _find_farthest(block: Block, frame: Frame, starts: Starts, limit: int) -> list[Shortlist]:
     shortlists = []
     for key, centers in starts:
-        labels = block.nearest(centers, frame, key)
-        squares = assigned_squares(block.rows, labels, centers)
+        labels, squares = block.nearest_and_squares(centers, frame, key)
         apart = (squares > rounding_squares(centers, frame)[labels]) & (block.full_weights() > 0)
         shortlists.append(Shortlist.of(block, np.where(apart, -squares, np.inf), limit))
     return shortlists
@@ -174,11 +166,36 @@ def measure(
     return partitions
 
 
+def _nearest_of_block(
+    block: Block, frame: Frame, centers: np.ndarray, key: Hashable
+) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    return [(block.start, *block.nearest_and_squares(centers, frame, key))]
+
+
+def nearest_of_all(
+    rows: Rows, frame: Frame, centers: np.ndarray, key: Hashable = None
+) -> list[np.ndarray]:
+    """Return the labels and squared distances of rows that are few enough to list."""
+    centers = centers.astype(np.float64, copy=False)
+    parts = rows.reduce("find-errors", _nearest_of_block, frame, centers, key, combine=list.__add__)
+    return in_row_order(parts)
+
+
 def _total_cost(block: Block, frame: Frame, centers: np.ndarray, is_first: bool) -> float:
     if is_first:
         block.forget_runs()
-    labels = block.nearest(centers, frame, DESCENT)
-    return scatter(block.rows, block.weights, labels, centers, frame.metric.p).costs.sum()
+    with block.assigned(centers, frame, DESCENT) as assigner:
+        return assigner.scatter(centers, frame.metric.p).costs.sum()
+
+
+def _step_until(n_iter: int, rows: Rows, frame: Frame, run: Run) -> None:
+    if isinstance(rows, Block):
+        with rows.assigned(run.centers, frame, run.key) as assigner:
+            if steps := assigner.take_steps(n_iter - run.n_iter, run.stop.gain):
+                run.centers, run.converged = steps.centers, steps.converged
+                run.n_iter += steps.n_taken
+    while run.n_iter < n_iter and not run.converged:
+        step(rows, frame, [run])
 
 
 def descend(
@@ -193,7 +210,5 @@ def descend(
         cost = rows.reduce("total-cost", _total_cost, frame, run.centers, run.n_iter == 0)
         run.stop = Stop(max_iter, gain=frame.metric.step_tolerance(tol) * cost)
         # Early steps can take off most of the cost, so it is measured again at longer intervals.
-        for _ in range(2 + 4 * run.n_iter):
-            if not run.finished:
-                step(rows, frame, [run])
+        _step_until(min(2 + 5 * run.n_iter, max_iter), rows, frame, run)
     return measure(rows, frame, [run])[0], run.converged

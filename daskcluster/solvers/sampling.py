@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block, Rows
-from daskcluster.blocks.distances import assigned_squares
 from daskcluster.blocks.draws import Purpose, generator, row_uniforms, stream
 from daskcluster.blocks.frame import Frame
+from daskcluster.blocks.slices import joined, take_rows
 from daskcluster.solvers.seeding import kmeans_plus_plus
 
 _ROUGH_CENTERS = 32
@@ -35,9 +35,9 @@ class Sample(NamedTuple):
         """Return about `size` rows, weighted to stand for all; or all, if there are no more."""
         rows, weights, chances, thresholds, _ = self.drawn
         if size < self.n_rows:
-            picks = thresholds < size
-            rows, weights = rows[picks], weights[picks] / np.minimum(1, size * chances[picks])
-            return Block(rows, weights)
+            picks = np.flatnonzero(thresholds < size)
+            weights = weights[picks] / np.minimum(1, size * chances[picks])
+            return Block(rows if len(picks) == len(rows) else take_rows(rows, picks), weights)
         return _merge_duplicates(rows, weights)
 
 
@@ -62,7 +62,7 @@ def _draw(
     weights = block.full_weights()
     chances = weights * rates[0]
     if rough is not None:
-        squares = assigned_squares(block.rows, block.nearest(rough, frame), rough)
+        squares = block.nearest_and_squares(rough, frame)[1]
         with np.errstate(over="ignore"):
             chances += weights * squares * rates[1]
     with np.errstate(divide="ignore"):
@@ -79,7 +79,7 @@ def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarr
     # A centre on a stray row would make that row's small group look near, and so hide it.
     support = np.bincount(block.nearest(centers, frame), minlength=len(centers))
     centers = centers[support >= min(_LEAST_SUPPORT, int(support.max()))]
-    squares = assigned_squares(pilot, block.nearest(centers, frame), centers)
+    squares = block.nearest_and_squares(centers, frame)[1]
     # Strays are left out of the mean too, or one far group would take every other's chance.
     typical = np.sort(squares)[: max(1, len(squares) - _LEAST_SUPPORT)].mean()
     return centers, max(float(typical), 1e-12 / frame.scale**2)
@@ -106,4 +106,4 @@ def draw_sample(
     key = stream(seed, Purpose.SAMPLE)
     parts = rows.reduce("draw-sample", _draw, frame, rough, rates, size, key, combine=list.__add__)
     parts.sort(key=lambda part: part.numbers[0] if len(part.numbers) else 0)
-    return Sample(n_rows, _Drawn(*map(np.concatenate, zip(*parts, strict=True))))
+    return Sample(n_rows, _Drawn(*map(joined, zip(*parts, strict=True))))

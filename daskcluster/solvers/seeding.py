@@ -1,16 +1,18 @@
-"""Starting centres: random rows, greedy k-means++, and k-means||."""
+"""Starting centres: random rows, greedy k-means++ singly or in batches, and k-means||."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from daskcluster.blocks.block import Block, Rows
-from daskcluster.blocks.distances import assigned_squares
 from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, merge_each, stream
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.greedy import choose_greedily
+from daskcluster.blocks.metric import Metric
+from daskcluster.solvers.lloyd import nearest_of_all
 
 OVERSAMPLING_ROUNDS = 5
+_TRIALS = 6  # candidates for each centre of a batch
 
 
 def random_rows(block: Block, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
@@ -25,12 +27,35 @@ def kmeans_plus_plus(block: Block, n_clusters: int, rng: np.random.Generator) ->
     return block.rows[choose_greedily(block.rows, block.full_weights(), draws)].astype(np.float64)
 
 
+def greedy_batches(
+    block: Block, rows: Rows, frame: Frame, n_clusters: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Like `kmeans_plus_plus`, in a few passes that threads can share. `rows` are the block's.
+
+    Each batch draws candidates by squared distance, and keeps those whose rows gain most.
+    """
+    frame, weights = frame._replace(metric=Metric()), block.full_weights()
+    batches, squares = [random_rows(block, 1, rng)], np.inf
+    while n_left := n_clusters - (n_chosen := sum(map(len, batches))):
+        squares = np.minimum(squares, nearest_of_all(rows, frame, batches[-1])[1])
+        # Centres of one batch can crowd each other, so the last batches are small again.
+        size = min(n_chosen, max(n_left // 2, n_clusters // 128, 1), n_left)
+        drawn = draw_rows(block, weights * squares, _TRIALS * size, int(rng.integers(2**63)))
+        if len(drawn.rows) == 0:  # every row is a centre already
+            break
+        labels, closer = nearest_of_all(rows, frame, drawn.rows)
+        gains = np.bincount(labels, weights * np.maximum(squares - closer, 0))
+        best = np.argsort(-gains, kind="stable")[: min(size, max(np.count_nonzero(gains), 1))]
+        batches.append(drawn.rows[best])
+    return np.resize(np.concatenate(batches), (n_clusters, block.rows.shape[1]))
+
+
 def _draw_far_rows(
     block: Block, frame: Frame, requests: Sequence[tuple[np.ndarray, int, int]]
 ) -> list[Shortlist]:
     drawn = []
     for candidates, limit, key in requests:
-        squares = assigned_squares(block.rows, block.nearest(candidates, frame), candidates)
+        squares = block.nearest_and_squares(candidates, frame)[1]
         drawn.append(draw_rows(block, squares * block.full_weights(), limit, key))
     return drawn
 

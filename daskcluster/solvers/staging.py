@@ -10,16 +10,16 @@ from daskcluster.blocks.frame import Frame
 from daskcluster.solvers.breathing import breathe
 from daskcluster.solvers.lloyd import Partition, descend
 from daskcluster.solvers.sampling import Sample
-from daskcluster.solvers.seeding import kmeans_plus_plus, random_rows
+from daskcluster.solvers.seeding import greedy_batches, kmeans_plus_plus
 
 _SAMPLE_VALUES = 2**24
-_SEEDING_BUDGET = 5 * 10**10  # rows x features x clusters; k-means++ takes minutes beyond it
+_WORTH_BATCHES = 10**8  # rows x features x clusters, beyond which seeding one by one is slow
 
 
-Spread = Callable[[Block], Rows]  # shares a block out among threads or workers
+Spread = Callable[[Block, int], Rows]  # puts a block where steps with so many centres are quickest
 
 
-def _unspread(block: Block) -> Rows:
+def unspread(block: Block, n_clusters: int) -> Rows:
     return block
 
 
@@ -51,12 +51,16 @@ def search(
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
-    spread: Spread = _unspread,
+    spread: Spread = unspread,
 ) -> Partition:
     """Seed on some rows; then descend and escape local optima on the same rows or more."""
-    draw = kmeans_plus_plus if seeds.rows.size * n_clusters <= _SEEDING_BUDGET else random_rows
-    rows = spread(block)
-    best, converged = descend(rows, frame, draw(seeds, n_clusters, rng), max_iter, tol)
+    rows = spread(block, n_clusters)
+    if seeds.rows.size * n_clusters <= _WORTH_BATCHES:
+        centers = kmeans_plus_plus(seeds, n_clusters, rng)
+    else:
+        seed_rows = rows if seeds is block else spread(seeds, n_clusters)
+        centers = greedy_batches(seeds, seed_rows, frame, n_clusters, rng)
+    best, converged = descend(rows, frame, centers, max_iter, tol)
     if converged and n_clusters > 1:  # short of a local optimum there is none to escape
         return breathe(block, rows, frame, best, max_iter, rng)
     return best
@@ -70,7 +74,7 @@ def solve_on_samples(
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
-    spread: Spread = _unspread,
+    spread: Spread = unspread,
 ) -> tuple[np.ndarray, float]:
     """Seed, escape local optima, and refine; return the centres and an estimate of their SSE."""
     seeds = sample.take(stages.seed)
@@ -80,5 +84,5 @@ def solve_on_samples(
         block = sample.take(stages.refine)
     # Steps are cheap here, so go well past the tolerance that the passes over all rows will have.
     tightening = 0.1 if stages.refine < sample.n_rows else 0.001
-    best, _ = descend(spread(block), frame, best.centers, max_iter, tol * tightening)
+    best, _ = descend(spread(block, n_clusters), frame, best.centers, max_iter, tol * tightening)
     return best.centers, best.inertia
