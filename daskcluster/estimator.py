@@ -160,10 +160,15 @@ class Clusterer:
         names = sorted(inspect.signature(type(self)).parameters)
         return {name: getattr(self, name) for name in names if name != "checkpoint"}
 
+    def _widen_counts(self) -> None:
+        """A NumPy integer, such as the largest of some int8 labels, could overflow."""
+        vars(self).update((k, int(v)) for k, v in vars(self).items() if isinstance(v, np.integer))
+
     def _checkpointed(
         self, samples: Samples, **changes: Any
     ) -> AbstractContextManager[Checkpoint | None]:
         facts = {"method": type(self).__name__, "shape": samples.shape} | self._settings() | changes
+        facts["standardize"] = bool(facts["standardize"])  # None does the work of False
         return checkpointed(self.checkpoint, "fit", facts, samples.origin and samples.origin[0])
 
     def _facts(self) -> dict[str, str]:

@@ -45,7 +45,7 @@ class KernelKMeans(KernelClusterer):
     n_init: int = 10
     n_landmarks: int | None = None
     nan: str = "raise"
-    standardize: bool = False
+    standardize: bool | None = None
     random_state: Any = None
     checkpoint: AnyPath | None = None
 

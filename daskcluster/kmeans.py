@@ -96,9 +96,10 @@ class KMeans(Clusterer):
         once the centres' squared shifts sum to at most this share of the mean feature variance.
     nan : "raise" or "omit"
         "omit" leaves out rows with a missing value, and labels them -1.
-    standardize : bool
+    standardize : True, False or None
         Cluster features scaled to unit variance. Centres stay in the original units; inertia
-        and distances are in the scaled ones.
+        and distances are in the scaled ones. None keeps the units as False does, but objects if
+        one or two of a table's columns would drown the rest.
     random_state : int, NumPy generator or None
         A number gives the same labels for any chunking, scheduler and number of workers.
     checkpoint : path, URL or None
@@ -129,7 +130,7 @@ class KMeans(Clusterer):
     max_iter: int = 300
     tol: float = 1e-4
     nan: str = "raise"
-    standardize: bool = False
+    standardize: bool | None = None
     random_state: Any = None
     checkpoint: AnyPath | None = None
 
@@ -144,6 +145,7 @@ class KMeans(Clusterer):
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Cluster `X`, which is anything that `open_samples` takes."""
         samples = open_samples(X, weights=sample_weight)
+        self._widen_counts()
         ks, recipe = [self.n_clusters], self._recipe(samples.shape[1])
         with self._checkpointed(samples) as checkpoint:
             surveyed = self._survey(samples, checkpoint)

@@ -59,7 +59,7 @@ class LandmarkClusterer(Clusterer):
     _metric = Metric()
     n_clusters: int
     n_landmarks: Any
-    standardize: bool
+    standardize: bool | None
     random_state: Any
     landmark_rows_: np.ndarray
     landmark_labels_: np.ndarray
@@ -95,6 +95,7 @@ class LandmarkClusterer(Clusterer):
 
     def _checked_input(self, X: Any) -> tuple[Samples, int]:
         """Return the rows and how many to gather, or refuse them."""
+        self._widen_counts()
         check_count("n_clusters", self.n_clusters)
         samples = self._open_fitted(X)
         if samples.weights is not None:

@@ -94,7 +94,7 @@ class MaxMarginClustering(KernelClusterer):
     noise: float = 0.0
     n_landmarks: int | None = None
     nan: str = "raise"
-    standardize: bool = False
+    standardize: bool | None = None
     random_state: Any = None
     checkpoint: AnyPath | None = None
 

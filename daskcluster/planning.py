@@ -62,7 +62,7 @@ def plan_kmeans(model: KMeans, samples: Samples, ks: list[int]) -> Plan:
     (n_rows, n_features), recipe = samples.shape, model._recipe(samples.shape[1])
     metric, capacity = Metric.named(model.metric, model.p), active_scheduler().capacity
     check_enough_rows(n_rows, 0, max(ks))
-    checks = 1 + (metric.cosine and model.standardize)
+    checks = 1 + bool(metric.cosine and model.standardize)
     starts = OVERSAMPLING_ROUNDS + 1 if recipe.init == "k-means||" else 1
     threads_each = capacity.n_threads // capacity.n_workers
     sample = Stages.plan(max(ks), n_rows, n_features).refine * row_bytes(samples.data)
@@ -80,5 +80,6 @@ def plan_fit(model: KMeans | LandmarkClusterer, samples: Samples) -> Plan:
     if isinstance(model, KMeans):
         return plan_kmeans(model, samples, [model.n_clusters])
     samples, n_landmarks = model._checked_input(samples)
-    passes = 2 + (model._metric.cosine and model.standardize) + (n_landmarks < samples.shape[0])
+    passes = 2 + bool(model._metric.cosine and model.standardize)
+    passes += n_landmarks < samples.shape[0]
     return plan_passes(samples, passes, model._workspace(n_landmarks, samples.shape[1]))

@@ -2,34 +2,38 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskcluster.blocks.block import Block
-from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.pairs import Labelled, mean_silhouettes, neighbourhood
 from daskcluster.choice import CRITERIA, Choice
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.engine.scheduler import idle_threads_helping
 from daskcluster.errors import InputError, check_amount, check_choice, check_count
+from daskcluster.explaining import certainty, explain
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
 from daskcluster.kmeans import KMeans
-from daskcluster.restarts import Restart, best_restart, run_restarts, sample_sizes
+from daskcluster.restarts import Restart, best_restart, run_restarts, sample_sizes, stages_for
 from daskcluster.solvers.criteria import (
     Shape,
     calinski_harabasz,
     davies_bouldin,
     first_least,
     ladder_of_views,
+    view_of,
 )
 from daskcluster.solvers.lloyd import Run, measure
-from daskcluster.solvers.structure import cloud_ratio
+from daskcluster.solvers.sampling import Sample
+from daskcluster.solvers.structure import Evidence, examine, judge, single_weights
+from daskcluster.solvers.valleys import grid_steps
 from daskcluster.survey import Survey
 
-_JUDGED_ROWS = 2048  # for the silhouette, and for the comparison with a single cloud
+_JUDGED_ROWS = 2048  # for the silhouette
 
 
 @shown_in_notebooks
@@ -49,7 +53,7 @@ def select_k(
     max_iter: int = 300,
     tol: float = 1e-4,
     nan: str = "raise",
-    standardize: bool = False,
+    standardize: bool | None = None,
     sample_weight: Any = None,
     random_state: Any = None,
     checkpoint: AnyPath | None = None,
@@ -64,8 +68,8 @@ def select_k(
     criterion : "view_field", "calinski_harabasz", "davies_bouldin", "silhouette" or "inertia"
         Ties go to the smaller k.
     view : "auto" or float
-        Sets T, the distance beyond which clusters count as fully apart. "auto" takes the least
-        gap between the centres that Calinski-Harabasz prefers. A number is the paper's K:
+        Sets T, the distance beyond which clusters count as fully apart. "auto" looks from
+        where the finest partition into real groups wins. A number is the paper's K:
         T is K times the smallest range of any feature that varies.
     view_distance : float
         T itself, instead of `view`.
@@ -121,12 +125,21 @@ def choose_k(
         if job is not None:
             job.scope = settings | {"k": ks, "view_distance": view_distance}
         surveyed = template._survey(samples, job)
-        sample = surveyed.sample(sample_sizes(surveyed, ks, recipe) + n_judged)
+        # Each k is judged on the rows of its own search, whichever others are tried.
+        n_examined = [stages_for(surveyed, k).search for k in ks]
+        sample = surveyed.sample(sample_sizes(surveyed, ks, recipe) + n_examined + n_judged)
         restarts = run_restarts(surveyed, ks, recipe, sample, keep_rounds=keep == "best-round")
     kept = [best_restart(restarts[k]) for k in ks]
     shapes = [Shape.of(restart.partition) for restart in kept]
-    if view_distance is None:
-        view_distance = _view_distance(view, surveyed, kept, shapes)
+    evidence = _examine_each(surveyed, sample, n_examined, kept)
+    verdict, is_automatic = judge(evidence), view == "auto" and view_distance is None
+    rungs = ladder_of_views(shapes, 0.0)
+    if is_automatic:
+        view_distance = view_of(verdict.best, shapes[verdict.best], rungs)
+    elif view_distance is None:
+        view_distance = _fixed_view(view, surveyed)
+    # Clusters of single rows have no radius, and can beat real groups from every distance.
+    is_hidden = is_automatic and _winner(shapes, view_distance) != verdict.best
     if keep == "best-round":
         rounds = [_best_round(restarts[k], view_distance, balance) for k in ks]
         runs, shapes = [run for run, _ in rounds], [shape for _, shape in rounds]
@@ -136,12 +149,8 @@ def choose_k(
     scores.insert(0, "view_field", [float(s.view_field(view_distance, balance)) for s in shapes])
 
     best = first_least(scores[criterion].to_numpy() * -CRITERIA[criterion])
-    ratio, by_chance = 1.0, 1.0
-    if len(shapes[best].gaps) > 1:
-        rng = generator(surveyed.seed, Purpose.REFERENCE)
-        ratio, by_chance = cloud_ratio(judged, kept[best].partition.means, rng)
-    if ratio <= by_chance and ks[0] == 1:
-        best = 0
+    if (ks[0] == 1 and not verdict.has_structure) or (is_hidden and criterion == "view_field"):
+        best = verdict.best
 
     template.random_state, template.checkpoint = surveyed.seed, None
     models = {
@@ -149,17 +158,36 @@ def choose_k(
         for k, restart in zip(ks, kept, strict=True)
     }
     models[ks[best]]._label_fitted_rows(surveyed, kept[best])
-    ladder = [(ks[winner], *span) for winner, *span in ladder_of_views(shapes, balance)]
-    return Choice(
+    if balance or keep == "best-round":
+        rungs = ladder_of_views(shapes, balance)
+    ladder = [(ks[winner], *span) for winner, *span in rungs]
+    choice = Choice(
         best_k=ks[best],
         models=models,
         scores=scores,
         views=pd.DataFrame(ladder, columns=["k", "view_from", "view_to"]),
         view_distance=float(view_distance),
-        cloud_ratio=float(ratio),
-        has_structure=bool(ratio > by_chance),
+        cloud_ratio=evidence[best].contrast,
+        has_structure=verdict.has_structure,
         settings=settings,
+        certainty=certainty(evidence[best]),
+        other_ks=[ks[place] for place in verdict.worth_a_look if place != best][:3],
+        stray_clusters=evidence[best].strays,
     )
+    return replace(choice, notes=explain(choice, evidence))
+
+
+def _examine_each(
+    surveyed: Survey, sample: Sample, sizes: list[int], kept: list[Restart]
+) -> list[Evidence]:
+    take, steps = lru_cache(1)(sample.take), grid_steps(surveyed.pilot)
+    return [
+        examine(take(n), partition, steps) for n, (_, partition) in zip(sizes, kept, strict=True)
+    ]
+
+
+def _winner(shapes: list[Shape], view: float) -> int:
+    return first_least([-float(shape.view_field(view)) for shape in shapes])
 
 
 def _check_settings(
@@ -185,11 +213,7 @@ def _check_settings(
     return sorted({int(value) for value in ks})
 
 
-def _view_distance(view: Any, surveyed: Survey, kept: list[Restart], shapes: list[Shape]) -> float:
-    if view == "auto":
-        indices = np.array([calinski_harabasz(restart.partition) for restart in kept])
-        gap = shapes[first_least(-indices)].gaps.min()
-        return gap if gap < np.inf else 0.0
+def _fixed_view(view: Any, surveyed: Survey) -> float:
     ranges = surveyed.summary.high - surveyed.summary.low
     if (extent := surveyed.samples.extent) is not None:
         ranges = extent if surveyed.scaling is None else extent / surveyed.scaling.scale
@@ -211,8 +235,7 @@ def _score_table(surveyed: Survey, kept: list[Restart], judged: Block) -> pd.Dat
     labellings = [judged.nearest(partition.centers, surveyed.frame) for partition in partitions]
     metric, weights = surveyed.frame.metric, judged.full_weights()
     data = Labelled(judged.rows.astype(np.float64), weights, np.array(labellings), metric)
-    # A row of whole-number weight stands for that many equal rows.
-    own_weights = np.where(weights % 1 == 0, 1.0, weights)
+    own_weights = single_weights(weights)
     columns = {
         "inertia": [metric.objective(partition.inertia) for partition in partitions],
         "calinski_harabasz": [calinski_harabasz(partition) for partition in partitions],

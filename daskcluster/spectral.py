@@ -60,7 +60,7 @@ class SpectralClustering(KernelClusterer):
     n_init: int = 3
     n_landmarks: int | None = None
     nan: str = "raise"
-    standardize: bool = False
+    standardize: bool | None = None
     random_state: Any = None
     checkpoint: AnyPath | None = None
 

@@ -120,7 +120,7 @@ class SubspaceClustering(LandmarkClusterer):
     n_components: int | None = None
     n_landmarks: int | None = None
     nan: str = "raise"
-    standardize: bool = False
+    standardize: bool | None = None
     random_state: Any = None
     checkpoint: AnyPath | None = None
 

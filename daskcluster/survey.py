@@ -14,6 +14,7 @@ from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.scaling import Scaling, normalise_block, scale_block
 from daskcluster.blocks.summary import LARGEST_VALUE, Flaws, Summary, summarize
+from daskcluster.drowning import check_columns
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
@@ -123,7 +124,7 @@ def survey(
     samples: Samples,
     n_clusters: int,
     nan: str,
-    standardize: bool,
+    standardize: bool | None,
     random_state: Any,
     metric: Metric = Metric(),
     omission: str = OMISSION,
@@ -160,6 +161,8 @@ def survey(
         dataset.transform("normalise", normalise_block)
     summary, pilot, checksum = findings if standardize and not metric.cosine else inspect()
     _check_powers(summary, metric)
+    if standardize is None:
+        check_columns(samples, summary, metric.cosine)
     n_omitted = n_rows - summary.n_rows
     if metric.cosine and n_omitted:
         flaw = "have missing values or are all zeros" if nan == "omit" else "are all zeros"

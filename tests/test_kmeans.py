@@ -273,3 +273,12 @@ def test_estimators_and_their_subclasses_keep_their_docstrings():
 
     assert Mine.__doc__ == "My own."
     assert dc.KMeans.__doc__.startswith("Exact k-means")
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["KMeans", "KernelKMeans", "SpectralClustering", "MaxMarginClustering", "SubspaceClustering"],
+)
+def test_k_may_be_a_narrow_integer(blobs, method):
+    fits = (getattr(dc, method)(k, random_state=0).fit_predict(blobs[0]) for k in (np.int8(3), 3))
+    assert_array_equal(*fits)

@@ -84,11 +84,8 @@ def select_k(
             return job.tell_plan(plan_kmeans(model, samples, ks))
         choice = choose_k(model, samples, **rest)
         outputs.write(partial(choice.model._write_fitted, samples, choice=choice))
-    evidence = {
-        "best_k": choice.best_k,
-        "has_structure": choice.has_structure,
-        "notes": choice.notes,
-    }
+    findings = "best_k", "has_structure", "certainty", "other_ks", "stray_clusters", "notes"
+    evidence = {name: getattr(choice, name) for name in findings}
     scores = choice.scores.reset_index().to_dict("records")
     job.tell(str(choice), **describe(choice.model), **evidence, scores=scores, **outputs.named())
 

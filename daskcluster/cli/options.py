@@ -161,7 +161,11 @@ preparing = group(
         default="raise",
         help="Stop at rows with missing values, or leave them out with label -1.",
     ),
-    option("--standardize", is_flag=True, help="Scale each feature to unit variance."),
+    option(
+        "--standardize/--no-standardize",
+        default=None,
+        help="Scale each feature to unit variance, or keep the units even if one drowns the rest.",
+    ),
     option(
         "--seed",
         "random_state",

@@ -89,6 +89,8 @@ def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
         from daskcluster.io.matching import select_features
 
         samples = select_features(samples, options.columns)
+    if options.columns or not isinstance(source, Samples):
+        samples = replace(samples, unchosen=_unchosen(source, samples, options))
     samples = samples.with_missing(options.missing_numbers)
     for_new_rows = {"na_values": list(map(str, options.na_values)), "usual_ids": options.id_column}
     samples = replace(
@@ -97,6 +99,15 @@ def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
     if weights is None or isinstance(weights, str):
         return samples
     return samples.with_weights(_aligned(weights, samples))
+
+
+def _unchosen(source: Any, samples: Samples, options: ReadOptions) -> str | None:
+    if options.columns:
+        return None
+    if _is_table(source):
+        return "file" if isinstance(source, str | PathLike) else "frame"
+    # Other rows with named features are records, or a table that has been converted.
+    return "frame" if len(samples.rows.dims) == 1 and samples.features.names else None
 
 
 def read_like(

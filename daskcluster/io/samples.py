@@ -21,6 +21,7 @@ class Samples:
     extent : (n_features,) the size of the frame around the rows, if that is more than their range
     by_columns : `data` in the store's own chunks, where reading it by rows would be wasteful
     origin : the path that the rows come from and the `ReadOptions` it was opened with, or None
+    unchosen : "file" or "frame" if the features are a table's columns that nobody named; or None
     """
 
     data: Any
@@ -31,6 +32,7 @@ class Samples:
     extent: np.ndarray | None = None
     by_columns: Any = None
     origin: tuple[str, Any] | None = None
+    unchosen: str | None = None
 
     @classmethod
     def of_matrix(cls, values: Any) -> "Samples":

@@ -110,3 +110,13 @@ def ladder_of_views(shapes: Sequence[Shape], balance: float) -> list[tuple[int, 
     tops = [start for _, start in rungs[1:]] + [np.inf]
     ladder = [(winner, start, top) for (winner, start), top in zip(rungs, tops, strict=True)]
     return [rung for rung in reversed(ladder) if rung[2] > rung[1]]
+
+
+def view_of(place: int, shape: Shape, ladder: Sequence[tuple[int, float, float]]) -> float:
+    """Return a T from which this shape wins, if any does: its least gap, or one on its rung."""
+    gap = float(shape.gaps.min())
+    rungs = [(low, high) for winner, low, high in ladder if winner == place]
+    if rungs and not any(low < gap < high for low, high in rungs):
+        low, high = rungs[0]
+        return (low + high) / 2 if high < np.inf else 1.5 * low
+    return gap if gap < np.inf else 0.0
