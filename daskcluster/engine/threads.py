@@ -56,20 +56,19 @@ def run_on_threads(
     on_result: Callable[[Any, Any], None],
     are_brief: bool,
 ) -> list[Any]:
-    """The caller, which hears no signal during a kernel, takes a task only if they `are_brief`."""
+    """The caller, which hears no signal during a kernel, runs only a lone task that is brief."""
 
     def run(key: Any) -> Any:
         return graph[key]({needed: graph[needed].value for needed in graph[key].dependencies})
 
-    n_own = int(are_brief and len(keys) <= n_threads)
-    futures = {thread_pool(n_threads).submit(run, key): key for key in keys[n_own:]}
+    if are_brief and len(keys) == 1:
+        on_result(keys[0], result := run(keys[0]))
+        return [result]
+    futures = {thread_pool(n_threads).submit(run, key): key for key in keys}
     try:
-        own = list(map(run, keys[:n_own]))
-        for key, result in zip(keys, own, strict=False):
-            on_result(key, result)
         for future in as_completed(futures):
             on_result(futures[future], future.result())
-        return own + [future.result() for future in futures]
+        return [future.result() for future in futures]
     finally:
         for future in futures:
             future.cancel()
