@@ -172,3 +172,17 @@ def test_profiles_count_the_rows_that_slide_to_the_pairs_own_border():
 def test_a_table_of_ratings_is_not_split_at_its_whole_numbers():
     ratings = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (20_000, 2)), columns=["a", "b"])
     assert dc.select_k(ratings, range(1, 26), random_state=0).best_k == 1
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 3])
+def test_heavy_rows_are_not_many_rows(n_features):
+    rng = np.random.default_rng(0)
+    towns, people = rng.normal(size=(300, n_features)), rng.lognormal(8, 0.7, 300).round()
+    assert dc.select_k(towns, range(1, 21), sample_weight=people, random_state=0).best_k == 1
+
+
+def test_a_histogram_counts_as_its_rows():
+    values = np.arange(16.0)
+    counts = (1000 * (np.exp(-((values - 4) ** 2) / 6) + np.exp(-((values - 11) ** 2) / 6))).round()
+    choice = dc.select_k(values[:, None], range(1, 6), sample_weight=counts, random_state=0)
+    assert (choice.best_k, choice.certainty) == (2, "clear")

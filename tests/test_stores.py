@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from html import escape
 from pathlib import Path
 
 import dask.array as da
@@ -71,6 +72,14 @@ def test_a_store_of_format_1_opens_whole():
     assert_array_equal(model.predict(rows), model.labels_)
     assert model.inertia_ == pytest.approx(28 / rows[:, 0].var())
     assert (model.standardize, list(run.k), run.best_k) == (True, [2, 3], 3)
+
+
+def test_a_report_on_an_older_run_gives_its_own_notes(tmp_path):
+    run = FIXTURES / "run-format-1.zarr"
+    dc.write_report(run, tmp_path / "report.html")
+    page, notes = (tmp_path / "report.html").read_text("utf-8"), xr.open_zarr(run).notes
+    assert notes
+    assert all(escape(note) in page for note in notes)
 
 
 def test_an_existing_store_is_replaced_only_on_request(blobs, tmp_path):

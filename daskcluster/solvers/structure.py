@@ -68,7 +68,8 @@ def examine(block: Block, partition: Partition, steps: np.ndarray) -> Evidence:
         return blank
 
     rows, row_weights = block.rows.astype(np.float64, copy=False), block.full_weights()
-    variances = row_weights * single_weights(row_weights)
+    # Only on a grid do equal rows arise independently; elsewhere they are one draw, counted often.
+    variances = row_weights * (single_weights(row_weights) if steps.all() else row_weights)
     terms = np.column_stack([row_weights, variances])
     labels, totals = profiles(rows, terms, means, counts, between, pairs)
     lines = means[pairs[:, 0]] - means[pairs[:, 1]]
