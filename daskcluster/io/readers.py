@@ -89,21 +89,21 @@ def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
         from daskcluster.io.matching import select_features
 
         samples = select_features(samples, options.columns)
-    if options.columns or not isinstance(source, Samples):
-        samples = replace(samples, unchosen=_unchosen(source, samples, options))
     samples = samples.with_missing(options.missing_numbers)
     for_new_rows = {"na_values": list(map(str, options.na_values)), "usual_ids": options.id_column}
     samples = replace(
-        samples, reading=samples.reading | {k: v for k, v in for_new_rows.items() if v}
+        samples,
+        reading=samples.reading | {k: v for k, v in for_new_rows.items() if v},
+        unchosen=None if options.columns else _unchosen(source, samples),
     )
     if weights is None or isinstance(weights, str):
         return samples
     return samples.with_weights(_aligned(weights, samples))
 
 
-def _unchosen(source: Any, samples: Samples, options: ReadOptions) -> str | None:
-    if options.columns:
-        return None
+def _unchosen(source: Any, samples: Samples) -> str | None:
+    if isinstance(source, Samples):
+        return source.unchosen
     if _is_table(source):
         return "file" if isinstance(source, str | PathLike) else "frame"
     # Other rows with named features are records, or a table that has been converted.
