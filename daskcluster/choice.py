@@ -9,6 +9,7 @@ import pandas as pd
 
 from daskcluster.display import frame_table, number
 from daskcluster.kmeans import KMeans
+from daskcluster.solvers.criteria import first_least
 
 # +1 where higher is better.
 CRITERIA = {
@@ -18,6 +19,11 @@ CRITERIA = {
     "davies_bouldin": -1,
     "silhouette": 1,
 }
+
+
+def best_place(scores: pd.DataFrame, criterion: str) -> int:
+    """Return the row of the table that a criterion prefers; ties go to the first."""
+    return first_least(scores[criterion].to_numpy() * -CRITERIA[criterion])
 
 
 @dataclass(frozen=True, repr=False, eq=False)

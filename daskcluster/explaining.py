@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from daskcluster.choice import CRITERIA, Choice
-from daskcluster.solvers.criteria import first_least
+from daskcluster.choice import Choice, best_place
 from daskcluster.solvers.structure import CLEAR, Evidence
 
 _WITNESSES = ("calinski_harabasz", "davies_bouldin", "silhouette")
@@ -81,8 +80,7 @@ def _edge(choice: Choice, finest: Evidence) -> str:
 
 
 def _winner(choice: Choice, criterion: str) -> int:
-    costs = choice.scores[criterion].to_numpy() * -CRITERIA[criterion]
-    return int(choice.scores.index[first_least(costs)])
+    return int(choice.scores.index[best_place(choice.scores, criterion)])
 
 
 def _reason(choice: Choice) -> str:

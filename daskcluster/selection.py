@@ -10,7 +10,7 @@ import pandas as pd
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.pairs import Labelled, mean_silhouettes, neighbourhood
-from daskcluster.choice import CRITERIA, Choice
+from daskcluster.choice import CRITERIA, Choice, best_place
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.engine.scheduler import idle_threads_helping
 from daskcluster.errors import InputError, check_amount, check_choice, check_count
@@ -139,7 +139,7 @@ def choose_k(
     elif view_distance is None:
         view_distance = _fixed_view(view, surveyed)
     # Clusters of single rows have no radius, and can beat real groups from every distance.
-    is_hidden = is_automatic and _winner(shapes, view_distance) != verdict.best
+    is_hidden = is_automatic and _best_shape(shapes, view_distance, 0.0) != verdict.best
     if keep == "best-round":
         rounds = [_best_round(restarts[k], view_distance, balance) for k in ks]
         runs, shapes = [run for run, _ in rounds], [shape for _, shape in rounds]
@@ -148,7 +148,7 @@ def choose_k(
     scores = _score_table(surveyed, kept, judged)
     scores.insert(0, "view_field", [float(s.view_field(view_distance, balance)) for s in shapes])
 
-    best = first_least(scores[criterion].to_numpy() * -CRITERIA[criterion])
+    best = best_place(scores, criterion)
     if (ks[0] == 1 and not verdict.has_structure) or (is_hidden and criterion == "view_field"):
         best = verdict.best
 
@@ -186,8 +186,8 @@ def _examine_each(
     ]
 
 
-def _winner(shapes: list[Shape], view: float) -> int:
-    return first_least([-float(shape.view_field(view)) for shape in shapes])
+def _best_shape(shapes: list[Shape], view: float, balance: float) -> int:
+    return first_least([-float(shape.view_field(view, balance)) for shape in shapes])
 
 
 def _check_settings(
@@ -224,7 +224,7 @@ def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[R
     """Return the round of highest G, as if its run had stopped at that round's centres."""
     rounds = [(run, i, round_) for run, _ in restarts for i, round_ in enumerate(run.rounds)]
     shapes = [Shape.of(round_) for *_, round_ in rounds]
-    best = first_least([-float(shape.view_field(view, balance)) for shape in shapes])
+    best = _best_shape(shapes, view, balance)
     run, n_iter, round_ = rounds[best]
     converged = run.converged and n_iter + 1 == run.n_iter
     return replace(run, centers=round_.centers, n_iter=n_iter, converged=converged), shapes[best]

@@ -9,7 +9,7 @@ import numpy as np
 from daskcluster.blocks.assign import Assigner, Layout, bytes_per_row
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.labelling import Labelling, MinkowskiAssigner
-from daskcluster.blocks.slices import joined, take_rows
+from daskcluster.blocks.slices import joined
 
 Result = TypeVar("Result")
 
@@ -96,9 +96,6 @@ class Block:
         weights, labels = (None if v is None else v[~dropped] for v in (self.weights, self.labels))
         kept = self.restore(~dropped, False)
         return Block(self.rows[~dropped], weights, self.start, kept, self.cache_bytes, labels)
-
-    def take(self, picks: np.ndarray) -> np.ndarray:
-        return take_rows(self.rows, picks)
 
     def row_numbers(self, picks: np.ndarray) -> np.ndarray:
         """Return where the picked rows stand in the whole input."""

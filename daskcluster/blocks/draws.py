@@ -7,6 +7,7 @@ import numpy as np
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.jit import helper, kernel
+from daskcluster.blocks.slices import take_rows
 
 
 class Purpose(IntEnum):
@@ -17,7 +18,6 @@ class Purpose(IntEnum):
     SAMPLE = 2
     RESTART = 3
     OVERSAMPLING = 4
-    REFERENCE = 5
     LANDMARKS = 6
     NOISE = 7
 
@@ -68,7 +68,7 @@ class Shortlist(NamedTuple):
         picks = np.arange(len(ranks)) if len(ranks) <= limit else _likely_least(ranks, limit)
         picks = picks[np.argsort(ranks[picks], kind="stable")[:limit]]
         picks = picks[ranks[picks] < np.inf]
-        return cls(limit, ranks[picks], block.row_numbers(picks), block.take(picks))
+        return cls(limit, ranks[picks], block.row_numbers(picks), take_rows(block.rows, picks))
 
     def merge(self, other: "Shortlist") -> "Shortlist":
         ranks, numbers, rows = map(np.concatenate, zip(self[1:], other[1:], strict=True))

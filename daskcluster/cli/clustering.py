@@ -73,6 +73,7 @@ def select_k(
     outputs, settings = Outputs(table=table, **output), fitting | rest.pop("preparing")
     ks = sorted(set(rest["k"]))
     with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
+        from daskcluster.io.run_store import FINDINGS
         from daskcluster.kmeans import KMeans
         from daskcluster.selection import choose_k
 
@@ -84,8 +85,7 @@ def select_k(
             return job.tell_plan(plan_kmeans(model, samples, ks))
         choice = choose_k(model, samples, **rest)
         outputs.write(partial(choice.model._write_fitted, samples, choice=choice))
-    findings = "best_k", "has_structure", "certainty", "other_ks", "stray_clusters", "notes"
-    evidence = {name: getattr(choice, name) for name in findings}
+    evidence = {name: getattr(choice, name) for name in ("best_k", *FINDINGS)}
     scores = choice.scores.reset_index().to_dict("records")
     job.tell(str(choice), **describe(choice.model), **evidence, scores=scores, **outputs.named())
 

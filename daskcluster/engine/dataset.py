@@ -73,19 +73,17 @@ class Dataset:
         self._set_blocks("load-rows", loaders)
 
     def _set_blocks(self, name: str, loaders: list[Task]) -> None:
-        # In row order: references to held blocks, or tasks that load one. A group is a task's.
-        self._blocks: list[Any] = loaders
+        # A group is one task's blocks: references to held ones, or a task that loads one.
         self._groups: list[list[Any]] = [[loader] for loader in loaders]
         if self.held:
             graph = self._sources | {loader.key: loader for loader in loaders}
             self._sources = self._scheduler.hold(name, graph, [loader.key for loader in loaders])
-            self._blocks = [TaskRef(loader.key) for loader in loaders]
             groups = self._scheduler.share_out(self._sources)
             self._groups = [[TaskRef(key) for key in group] for group in groups]
 
     def transform(self, name: str, function: Callable[..., Block], *args: Any) -> None:
         """Replace each block by `function(block, *args)` for all later passes."""
-        prefix, blocks = unique_name(name), self._blocks
+        prefix, blocks = unique_name(name), [block for group in self._groups for block in group]
         arguments = [literal(arg) for arg in args]
         tasks = [Task((prefix, i), function, block, *arguments) for i, block in enumerate(blocks)]
         self._set_blocks(name, tasks)

@@ -25,7 +25,7 @@ from daskcluster.io.zarr_writing import FORMAT_VERSION, new_store, write_variabl
 
 _LIBRARIES = ("numpy", "numba", "dask", "zarr")
 _SETTING = "setting_"
-_FINDINGS = ("has_structure", "certainty", "other_ks", "stray_clusters", "notes")
+FINDINGS = ("has_structure", "certainty", "other_ks", "stray_clusters", "notes")
 _LARGEST = 1e300  # JSON has no infinity
 
 
@@ -74,7 +74,7 @@ def _describe_choice(choice: Any) -> xr.Dataset:
     return scores.assign(views).assign_attrs(
         best_k=choice.best_k,
         cloud_ratio=min(choice.cloud_ratio, _LARGEST),
-        **{name: getattr(choice, name) for name in _FINDINGS},
+        **{name: getattr(choice, name) for name in FINDINGS},
         selection={name: _plain(value) for name, value in selection.items()},
     )
 
@@ -178,7 +178,7 @@ def read_evidence(path: AnyPath, criteria: list[str]) -> dict[str, Any] | None:
         .rename(columns={"view_k": "k"}),
         "view_distance": settings.pop("view_distance"),
         "cloud_ratio": attrs["cloud_ratio"] if attrs["cloud_ratio"] < _LARGEST else np.inf,
-        **{name: attrs[name] for name in _FINDINGS if name in attrs},
+        **{name: attrs[name] for name in FINDINGS if name in attrs},
         "settings": settings,
     }
 

@@ -57,8 +57,8 @@ class Evidence(NamedTuple):
 def examine(block: Block, partition: Partition, steps: np.ndarray) -> Evidence:
     """Judge a partition by a weighted sample of its rows. `steps` come from `grid_steps`."""
     sizes, weights = partition.scatter[:2]
-    # A row of whole-number weight stands for that many equal rows.
     filled = np.flatnonzero(weights > 0)
+    # A row of whole-number weight stands for that many equal rows.
     counts = (weights if (weights % 1 == 0).all() else sizes)[filled]
     real = (counts > 1) & ((counts >= _STRAY_ROWS) | (counts >= counts.mean() / 10))
     blank = Evidence(filled[~real].tolist(), int(real.sum()))
