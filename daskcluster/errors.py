@@ -8,6 +8,8 @@ from numbers import Integral, Real
 from traceback import walk_stack
 from typing import Any
 
+MOST_RESTARTS, MOST_KS = 10_000, 1000
+
 
 class InputError(ValueError):
     """The data or a setting cannot be used. The message gives the cause and the remedy."""
@@ -46,9 +48,11 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise InputError(f"{name} is {value!r}; choose from {', '.join(map(repr, choices))}.")
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
+def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}; give a whole number of at least {least}.")
+    if most is not None and int(value) > most:
+        raise InputError(f"{name} is {value:,}, but the limit is {most:,}. Give a smaller number.")
 
 
 def check_amount(name: str, value: Any, positive: bool = False) -> None:

@@ -4,30 +4,37 @@ import inspect
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import is_dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from daskcluster.blocks.block import Block
-from daskcluster.blocks.conversion import as_working_rows, working_type
+from daskcluster.blocks.conversion import as_working_rows
 from daskcluster.blocks.scaling import Scaling
 from daskcluster.blocks.summary import summarize
 from daskcluster.engine.dataset import map_rows
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.checkpoint import Checkpoint, checkpointed, digest
+from daskcluster.io.origin import check_apart, paths_read
 from daskcluster.io.paths import AnyPath, table_format
 from daskcluster.io.readers import read_like
 from daskcluster.io.samples import Samples
-from daskcluster.io.staging import check_apart, check_output
+from daskcluster.io.staging import check_output
 from daskcluster.survey import Survey, quick_fingerprint, refuse_flaws
 
 RowFunction = Callable[[np.ndarray], np.ndarray]
 
 
 def _apply_to_new_rows(
-    function: RowFunction, scaling: Scaling | None, omit: bool, rows: np.ndarray, start: int
+    function: RowFunction,
+    scaling: Scaling | None,
+    omit: bool,
+    dtype: Any,
+    rows: np.ndarray,
+    start: int,
 ) -> np.ndarray:
     rows = as_working_rows(rows)
     values = function(rows if scaling is None else scaling.apply(rows))
@@ -37,7 +44,7 @@ def _apply_to_new_rows(
     if not usable.all():
         checked = ~usable & ~np.isnan(rows).any(axis=1) if omit else ~usable
         refuse_flaws(summarize(Block(rows[checked], start=start, kept=checked)), whole=False)
-    return values
+    return values.astype(dtype, copy=False)
 
 
 def _scale_rows(scaling: Scaling, rows: np.ndarray, start: int) -> np.ndarray:
@@ -63,6 +70,8 @@ class Clusterer:
     _checkpoint: Checkpoint | None = None  # of the fit
     cluster_sizes_: np.ndarray
     _labelling: tuple[Any, Axes] | None = None  # the fitted rows' labels, flat, and their axes
+    _fitted_rows: Samples | None = None  # if they are lazy
+    _inputs: tuple[str, ...] = ()  # the paths that it was fitted on or loaded from
 
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         raise NotImplementedError
@@ -77,11 +86,17 @@ class Clusterer:
         """Return the values of a table of labels, as (n_rows, n_columns), and their names."""
         return labelling()[0][:, None], ["label"]
 
+    def _fitted_labeller(self) -> Callable[[np.ndarray, int], np.ndarray]:
+        """Return a function from a block of the fitted rows, in any order, to their labels."""
+        return self._checked(self._labeller(), np.int32)
+
     @cached_property
     def labels_(self) -> Any:
         """The fitted rows' labels, on the input's index or grid if it has one."""
         if self._labelling is None:
             raise AttributeError("This model holds no labels_. Use fit, or predict.")
+        if self._fitted_rows is not None and self._fitted_rows.partitions is not None:
+            return self._fitted_rows.partitions.labelled(self._fitted_labeller())
         labels, rows = self._labelling
         return rows.wrap_labels(labels)
 
@@ -92,8 +107,10 @@ class Clusterer:
         Features are matched to the fitted ones by name where both have names. Keywords are those
         of `open_samples`.
         """
-        labels, rows = self._label(self._open_new(X, **reading))
-        return rows.wrap_labels(labels)
+        samples = self._open_new(X, **reading)
+        if samples.partitions is not None:
+            return samples.partitions.labelled(self._checked(self._labeller(), np.int32))
+        return samples.rows.wrap_labels(self._label(samples)[0])
 
     @shown_in_notebooks
     def write_labels(
@@ -109,7 +126,7 @@ class Clusterer:
 
         With a `checkpoint` folder, the same call carries on after the labels already written.
         """
-        check_apart(path, X)
+        check_apart(path, X, *self._inputs)
         samples = self._open_new(X, **reading)
         model = [getattr(self, name, None) for name in (*self._stored_arrays, *self._stored_values)]
         facts = {"shape": samples.shape, "nan": self.nan, "model": checkpoint and digest(*model)}
@@ -122,6 +139,8 @@ class Clusterer:
         self, samples: Samples | None, path: AnyPath, overwrite: bool, choice: Any = None
     ) -> None:
         """Like `write_labels` for the fitted rows, whose labels are already known."""
+        check_apart(path, *self._inputs)
+        samples = samples and (self._fitted_rows or samples)
         self._write(path, samples, lambda: self._labelling, choice, overwrite, self._checkpoint)
 
     def _write(
@@ -133,12 +152,17 @@ class Clusterer:
         overwrite: bool,
         job: Checkpoint | None,
     ) -> None:
-        if job is not None and job.has_delivered(path):
-            return
+        rows = labelling()[1] if samples is None else samples.rows
+        rows.check_identified()
+        if job is not None:
+            job.note_names(rows, self._features)
+            if job.has_delivered(path):
+                return
         if samples is not None and table_format(path):
-            from daskcluster.io.label_tables import write_label_table
+            from daskcluster.io.label_tables import check_holds_no_data, write_label_table
 
-            check_output(path, overwrite, is_file=True)
+            check_output(path, overwrite, "file")
+            check_holds_no_data(path, samples)
             results, names = self._label_columns(samples, labelling)
             if job is not None and is_lazy(results):  # a table itself cannot be carried on with
                 results = job.kept_array("table-rows", results)
@@ -153,11 +177,21 @@ class Clusterer:
         from daskcluster.io.run_store import write_run
 
         self._check_fitted()
+        check_apart(path, *self._inputs)
         write_run(path, self, overwrite=overwrite)
+
+    @classmethod
+    def _method(cls) -> type:
+        """Return our own class, of which this may be a user's subclass."""
+        return next(
+            base
+            for base in cls.__mro__
+            if base.__module__.startswith("daskcluster.") and is_dataclass(base)
+        )
 
     def _settings(self) -> dict[str, Any]:
         """Return the parameters that decide the result."""
-        names = sorted(inspect.signature(type(self)).parameters)
+        names = sorted(inspect.signature(self._method()).parameters)
         return {name: getattr(self, name) for name in names if name != "checkpoint"}
 
     def _widen_counts(self) -> None:
@@ -169,7 +203,7 @@ class Clusterer:
     ) -> AbstractContextManager[Checkpoint | None]:
         facts = {"method": type(self).__name__, "shape": samples.shape} | self._settings() | changes
         facts["standardize"] = bool(facts["standardize"])  # None does the work of False
-        return checkpointed(self.checkpoint, "fit", facts, samples.origin and samples.origin[0])
+        return checkpointed(self.checkpoint, "fit", facts, samples)
 
     def _facts(self) -> dict[str, str]:
         """Return what a summary of the fit shows."""
@@ -197,7 +231,8 @@ class Clusterer:
         self._set_features(survey.samples.features, survey.samples.reading)
         self._labelling, self.n_omitted_ = None, survey.n_omitted
         self.seed_, self.fingerprint_ = survey.seed, survey.fingerprint
-        self._checkpoint = survey.checkpoint
+        self._checkpoint, self._inputs = survey.checkpoint, paths_read(survey.samples)
+        self._fitted_rows = None if survey.samples.in_memory else survey.samples
         if survey.scaling is not None:
             self.mean_, self.scale_ = survey.scaling
 
@@ -216,9 +251,7 @@ class Clusterer:
         if self._scaling is None:
             return samples.data
         scale = partial(_scale_rows, self._scaling)
-        return map_rows(
-            "standardize", scale, samples.data, working_type(samples.data.dtype), samples.shape[1]
-        )
+        return map_rows("standardize", scale, samples.data, np.float64, samples.shape[1])
 
     def _label(self, samples: Samples) -> tuple[Any, Axes]:
         return self._map(samples, "label-rows", self._labeller(), np.int32), samples.rows
@@ -226,5 +259,7 @@ class Clusterer:
     def _map(
         self, samples: Samples, name: str, function: RowFunction, dtype: Any, width: int = 0
     ) -> Any:
-        checked = partial(_apply_to_new_rows, function, self._scaling, self.nan == "omit")
-        return map_rows(name, checked, samples.data, dtype, width)
+        return map_rows(name, self._checked(function, dtype), samples.data, dtype, width)
+
+    def _checked(self, function: RowFunction, dtype: Any) -> Callable[[np.ndarray, int], Any]:
+        return partial(_apply_to_new_rows, function, self._scaling, self.nan == "omit", dtype)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskcluster.blocks.draws import Purpose, stream
-from daskcluster.blocks.kernels import Kernel
+from daskcluster.blocks.kernels import GIVEN, Kernel
 from daskcluster.engine.tasks import run_one
 from daskcluster.errors import InputError, check_amount
 from daskcluster.estimator import RowFunction
@@ -96,9 +96,11 @@ class KernelClusterer(LandmarkClusterer):
     def _check_settings(self, samples: Samples) -> None:
         check_amount("noise", self.noise)
         kernels, (n_rows, n_columns) = self._kernels(), samples.shape
+        if kernels[0].is_given:
+            samples.rows.check_order("a square matrix")
         if kernels[0].is_given and n_columns != n_rows * len(kernels):
             raise InputError(
-                f"A {kernels[0].kernel} matrix must be square, but X is {n_rows:,} x "
+                f"A precomputed matrix must be square, but X is {n_rows:,} x "
                 f"{n_columns // len(kernels):,}. For rows of features, name a kernel such as 'rbf'."
             )
         if kernels[0].is_given and (self.standardize or self.nan != "raise"):
@@ -131,7 +133,7 @@ class KernelClusterer(LandmarkClusterer):
         block = KernelBlock(
             rows, numbers, kernels, noise=self.noise, noise_key=stream(self.seed_, Purpose.NOISE)
         )
-        if len(kernels) > 1 or (kernels[0].sigma is None and not kernels[0].is_given):
+        if len(kernels) > 1 or (kernels[0].sigma is None and kernels[0].kernel not in GIVEN):
             block = run_one("fit-kernel", KernelBlock.completed, block, self._local_width)
         labels, coefficients, intercepts = self._solve_block(block)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskcluster.engine.tasks import run_restarts_of
-from daskcluster.errors import check_count
+from daskcluster.errors import MOST_RESTARTS, check_count
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
@@ -56,7 +56,7 @@ class KernelKMeans(KernelClusterer):
 
     def _check_settings(self, samples: Samples) -> None:
         super()._check_settings(samples)
-        check_count("n_init", self.n_init)
+        check_count("n_init", self.n_init, most=MOST_RESTARTS)
 
     def _solve_block(self, block: KernelBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         results = run_restarts_of(

@@ -16,9 +16,10 @@ from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError, check_amount, check_count
 from daskcluster.io.checkpoint import Checkpoint, checkpointed, delivery
+from daskcluster.io.origin import check_apart
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples, read_like
-from daskcluster.io.staging import check_apart, check_output, check_room
+from daskcluster.io.staging import check_output, check_room
 from daskcluster.io.zarr_writing import create_array, intact_chunks, new_store
 from daskcluster.survey import survey
 
@@ -59,6 +60,7 @@ def _prepare(
     **settings: Any,
 ) -> tuple[Any, _Tiler]:
     spec, samples = Kernel.checked(kernel, **settings), open_samples(X)
+    samples.rows.check_order("a kernel matrix")
     check_amount("noise", noise)
     check_count("chunks", chunks)
     if spec.is_given:
@@ -73,7 +75,7 @@ def _prepare(
         standardize,
         random_state,
         omission="drop those rows",
-        hold=False,
+        workspace=None,
         checkpoint=checkpoint,
     )
     noise_key = stream(surveyed.seed, Purpose.NOISE)
@@ -121,7 +123,8 @@ def kernel_matrix(
     rows = columns
     if Y is not None:
         rows = read_like(X, columns.features, columns.reading, "the kernel with Y")
-        survey(rows, 1, "raise", False, 0, omission="drop those rows", hold=False)
+        rows.rows.check_order("a kernel matrix")
+        survey(rows, 1, "raise", False, 0, omission="drop those rows", workspace=None)
     (left, numbers), (right, other_numbers) = (
         _in_tiles(rows.data, chunks),
         _in_tiles(columns.data, chunks),

@@ -19,13 +19,20 @@ from daskcluster.blocks.summary import Summary, summarize
 from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.progress import shown_in_notebooks
-from daskcluster.errors import InputError, check_amount, check_choice, check_count, tell_unconverged
+from daskcluster.errors import (
+    MOST_RESTARTS,
+    InputError,
+    check_amount,
+    check_choice,
+    check_count,
+    tell_unconverged,
+)
 from daskcluster.estimator import Clusterer, RowFunction
 from daskcluster.io.checkpoint import Checkpoint
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
 from daskcluster.io.samples import Samples
-from daskcluster.restarts import INITS, Recipe, Restart, best_restart, run_restarts
+from daskcluster.restarts import INITS, Recipe, Restart, best_restart, run_restarts, search_bytes
 from daskcluster.survey import Survey, refuse_flaws, survey
 
 
@@ -148,7 +155,7 @@ class KMeans(Clusterer):
         self._widen_counts()
         ks, recipe = [self.n_clusters], self._recipe(samples.shape[1])
         with self._checkpointed(samples) as checkpoint:
-            surveyed = self._survey(samples, checkpoint)
+            surveyed = self._survey(samples, ks, recipe, checkpoint)
             restarts = run_restarts(surveyed, ks, recipe)
         kept = best_restart(restarts[self.n_clusters])
         self._adopt(surveyed, kept, restarts[self.n_clusters])
@@ -163,16 +170,20 @@ class KMeans(Clusterer):
     def transform(self, X: Any) -> Any:
         """Return each row's distance to each centre, lazily unless the rows are in memory."""
         samples, rule = self._open_new(X), self._rule()
+        samples.rows.check_order("transform")
         dtype = working_type(samples.data.dtype)
         return self._map(samples, "measure-distances", rule.distances, dtype, len(rule.centers))
 
     def nearest_rows(self, X: Any, n: int = 5, **reading: Any) -> Any:
         """Return a table of each cluster's `n` rows nearest its centre, with their ids."""
+        import dask
         import dask.array as da
         import pandas as pd
 
         check_count("n", n)
-        samples, shape = self._open_new(X, **reading), (self.n_clusters, n)
+        samples = self._open_new(X, **reading)
+        samples.rows.check_identified()
+        shape = self.n_clusters, min(n, samples.shape[0])
         results = self._label_columns(samples)[0]
         numbers = (
             np.arange(len(results))
@@ -184,9 +195,10 @@ class KMeans(Clusterer):
             "find-nearest-rows", find, [results, numbers], Leaders.merge
         )
         found = rows >= 0
+        (ids,) = dask.compute(samples.rows.describe(rows[found]))
         columns = {
             "row": rows[found],
-            **samples.rows.describe(rows[found]),
+            **ids,
             "distance": distances[found],
         }
         return pd.DataFrame(
@@ -203,9 +215,21 @@ class KMeans(Clusterer):
         refuse_flaws(summary)
         return -rule.metric.objective(inertia)
 
-    def _survey(self, samples: Samples, checkpoint: Checkpoint | None) -> Survey:
-        preparing = self.nan, self.standardize, self.random_state, Metric.named(self.metric, self.p)
-        return survey(samples, self.n_clusters, *preparing, checkpoint=checkpoint)
+    @property
+    def _metric(self) -> Metric:
+        return Metric.named(self.metric, self.p)
+
+    def _survey(
+        self, samples: Samples, ks: list[int], recipe: Recipe, checkpoint: Checkpoint | None
+    ) -> Survey:
+        preparing = self.nan, self.standardize, self.random_state, self._metric
+        return survey(
+            samples,
+            self.n_clusters,
+            *preparing,
+            workspace=search_bytes(samples, ks, recipe),
+            checkpoint=checkpoint,
+        )
 
     def _recipe(self, n_features: int) -> Recipe:
         """Check the settings."""
@@ -213,7 +237,7 @@ class KMeans(Clusterer):
         check_count("max_iter", self.max_iter)
         check_amount("tol", self.tol)
         n_init = 1 if self.n_init == "auto" else self.n_init  # scikit-learn's spelling
-        check_count("n_init", n_init)
+        check_count("n_init", n_init, most=MOST_RESTARTS)
         if isinstance(self.init, str) or np.ndim(self.init) == 0:
             check_choice("init", self.init, INITS)
             return Recipe(self.init, n_init, self.max_iter, self.tol)
@@ -264,7 +288,7 @@ class KMeans(Clusterer):
     def _rule(self) -> _Rule:
         centers = np.ascontiguousarray(self.cluster_centers_, np.float64)
         scaled = centers if self._scaling is None else self._scaling.apply(centers)
-        return _Rule(scaled, Metric.named(self.metric, self.p))
+        return _Rule(scaled, self._metric)
 
     def _labeller(self) -> RowFunction:
         return self._rule().labels

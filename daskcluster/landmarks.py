@@ -1,5 +1,7 @@
 """The base of methods that solve a gathered block of rows, and label the rest by a rule."""
 
+import hashlib
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -49,6 +51,19 @@ def _count_labels(n_clusters: int, labels: np.ndarray) -> np.ndarray:
     return np.bincount(labels + 1, minlength=n_clusters + 1)[1:]
 
 
+def _digest(row: np.ndarray) -> bytes:
+    return hashlib.sha1(row.tobytes(), usedforsecurity=False).digest()
+
+
+def _look_up(labels: dict[bytes, int], rows: np.ndarray, start: int) -> np.ndarray:
+    try:
+        return np.array([labels[_digest(row)] for row in rows], np.int32)
+    except KeyError:
+        raise InputError(
+            "The input has changed since the fit. Fit again, or use predict."
+        ) from None
+
+
 class LandmarkClusterer(Clusterer):
     """A subclass has `n_clusters`, `n_landmarks`, `standardize` and `random_state`."""
 
@@ -86,11 +101,11 @@ class LandmarkClusterer(Clusterer):
         preparing = self.nan, self.standardize, self.random_state, self._metric, self._omission()
         with self._checkpointed(samples) as checkpoint:
             # Only two passes follow, so the rows are not worth holding.
-            surveyed = survey(samples, self.n_clusters, *preparing, False, checkpoint)
+            surveyed = survey(samples, self.n_clusters, *preparing, None, checkpoint)
             self._note_input(surveyed)
             logger.info("solving on %s rows", f"{min(n_landmarks, surveyed.summary.n_rows):,}")
             self._solve(surveyed, min(n_landmarks, surveyed.summary.n_rows))
-            self._label_fitted_rows(samples, whole=n_landmarks >= surveyed.summary.n_rows)
+            self._label_fitted_rows(surveyed.samples, whole=n_landmarks >= surveyed.summary.n_rows)
         return self
 
     def _checked_input(self, X: Any) -> tuple[Samples, int]:
@@ -144,6 +159,14 @@ class LandmarkClusterer(Clusterer):
             "count-labels", partial(_count_labels, self.n_clusters), [labels], np.add
         )
         self.n_omitted_ = samples.shape[0] - int(self.cluster_sizes_.sum())
+
+    def _fitted_labeller(self) -> Callable[[np.ndarray, int], np.ndarray]:
+        assert self._fitted_rows is not None
+        assert self._labelling is not None
+        if len(self.landmark_rows_) < self.cluster_sizes_.sum():
+            return super()._fitted_labeller()
+        rows, labels = np.asarray(self._fitted_rows.data), np.asarray(self._labelling[0])
+        return partial(_look_up, dict(zip(map(_digest, rows), labels.tolist(), strict=True)))
 
     def _facts(self) -> dict[str, str]:
         return super()._facts() | {"Solved on": f"{len(self.landmark_rows_):,} rows"}

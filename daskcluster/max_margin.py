@@ -7,7 +7,14 @@ import numpy as np
 
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.engine.tasks import run_one, run_restarts_of
-from daskcluster.errors import InputError, check_amount, check_choice, check_count, tell_unconverged
+from daskcluster.errors import (
+    MOST_RESTARTS,
+    InputError,
+    check_amount,
+    check_choice,
+    check_count,
+    tell_unconverged,
+)
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
@@ -115,7 +122,7 @@ class MaxMarginClustering(KernelClusterer):
         check_choice("solver", self.solver, ("fast", "sip"))
         check_choice("init", self.init, ("search", "kernel-kmeans", "random"))
         check_count("max_iter", self.max_iter)
-        check_count("n_init", 1 if self.n_init is None else self.n_init)
+        check_count("n_init", 1 if self.n_init is None else self.n_init, most=MOST_RESTARTS)
         for name in ("c", "C", "rho", "tol", "balance"):
             if (value := getattr(self, name)) not in (None, "auto"):
                 check_amount(name, value, positive=name != "balance")

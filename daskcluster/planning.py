@@ -6,7 +6,7 @@ import numpy as np
 from dask.utils import format_bytes
 
 from daskcluster.blocks.assign import bytes_per_row
-from daskcluster.blocks.metric import Metric
+from daskcluster.blocks.frame import words_per_row
 from daskcluster.engine.blocking import block_sizes, row_bytes
 from daskcluster.engine.dataset import CACHE_SHARE, would_hold
 from daskcluster.engine.resources import Capacity
@@ -14,12 +14,13 @@ from daskcluster.engine.scheduler import active_scheduler
 from daskcluster.io.samples import Samples
 from daskcluster.kmeans import KMeans
 from daskcluster.landmarks import LandmarkClusterer
+from daskcluster.restarts import search_bytes
 from daskcluster.solvers.seeding import OVERSAMPLING_ROUNDS
-from daskcluster.solvers.staging import Stages
-from daskcluster.survey import check_enough_rows
+from daskcluster.survey import check_enough_rows, prepared_row_bytes
 
-_PROCESS_BYTES = 300 * 10**6  # Python with its libraries
-_COPIES_IN_FLIGHT = 4  # of a block: as stored, as decoded, as floats, and its narrow copy
+_PROCESS_BYTES = 350 * 10**6  # Python with its libraries
+_COPIES_IN_FLIGHT = 3  # of a block: as stored, as decoded, and its narrow copy
+_RESULT_BYTES = 48  # for a row: its draws, its label and its distance
 
 
 class Plan(NamedTuple):
@@ -48,38 +49,49 @@ class Plan(NamedTuple):
         return fields.pop("capacity")._asdict() | fields
 
 
-def plan_passes(samples: Samples, passes: int, workspace: float = 0) -> Plan:
-    """Plan a job that streams its input, with `workspace` bytes more in some worker."""
-    capacity = active_scheduler().capacity
-    sizes = block_sizes(samples.data, capacity.n_threads)
+def plan_passes(
+    samples: Samples, passes: int, workspace: float = 0, held_bytes: float = 0, widens: bool = True
+) -> Plan:
+    """Plan a job whose worker holds `held_bytes`, and needs `workspace` more between passes."""
+    capacity, data = active_scheduler().capacity, samples.data
+    sizes = block_sizes(data, capacity.n_threads)
     n_busy = -(-min(capacity.n_threads, len(sizes)) // capacity.n_workers)
-    in_flight = n_busy * _COPIES_IN_FLIGHT * max(sizes) * row_bytes(samples.data)
-    n_bytes = int(_PROCESS_BYTES + in_flight + workspace)
-    return Plan(samples.shape, str(samples.data.dtype), capacity, False, n_bytes, passes)
+    each_row = _COPIES_IN_FLIGHT * row_bytes(data) + widens * 8 * data.shape[1] + _RESULT_BYTES
+    in_flight = n_busy * max(sizes) * (row_bytes(data) + _RESULT_BYTES if held_bytes else each_row)
+    if not samples.in_memory and max(data.chunks[0]) > max(sizes):  # it is read whole, then split
+        in_flight += max(data.chunks[0]) * row_bytes(data)
+    n_bytes = int(_PROCESS_BYTES + held_bytes + max(in_flight, workspace))
+    return Plan(samples.shape, str(data.dtype), capacity, held_bytes > 0, n_bytes, passes)
+
+
+def _checking_passes(model: KMeans | LandmarkClusterer) -> int:
+    return 2 + model._metric.cosine if model.standardize else 1
 
 
 def plan_kmeans(model: KMeans, samples: Samples, ks: list[int]) -> Plan:
     (n_rows, n_features), recipe = samples.shape, model._recipe(samples.shape[1])
-    metric, capacity = Metric.named(model.metric, model.p), active_scheduler().capacity
+    metric, capacity = model._metric, active_scheduler().capacity
     check_enough_rows(n_rows, 0, max(ks))
-    checks = 1 + bool(metric.cosine and model.standardize)
+    checks = _checking_passes(model)
     starts = OVERSAMPLING_ROUNDS + 1 if recipe.init == "k-means||" else 1
     threads_each = capacity.n_threads // capacity.n_workers
-    sample = Stages.plan(max(ks), n_rows, n_features).refine * row_bytes(samples.data)
-    workspace: float = sample * (1 + 2 * min(threads_each, len(ks) * recipe.n_init))
-    workspace += threads_each * 6 * 8 * sum(ks) * recipe.n_init * n_features  # centres and totals
-    n_bytes = n_rows * row_bytes(samples.data)
-    if held := would_hold(n_bytes):
+    searches = search_bytes(samples, ks, recipe)
+    totals = threads_each * 6 * 8 * sum(ks) * recipe.n_init * n_features
+    n_bytes, held = n_rows * prepared_row_bytes(samples, model.standardize, metric), 0.0
+    if would_hold(n_bytes, searches):
         bounds = n_rows * recipe.n_init * sum(bytes_per_row(k, n_features) for k in ks)
-        workspace += (2 * n_bytes + min(bounds, CACHE_SHARE * capacity.memory)) / capacity.n_workers
-    plan = plan_passes(samples, checks + starts + 2, workspace)  # then measuring, and labelling
-    return plan._replace(held=held, passes_each_iteration=1 if metric.p == 2 else 10)
+        narrow = 4 * n_rows * words_per_row(n_features)
+        held = (n_bytes + narrow + min(bounds, CACHE_SHARE * capacity.memory)) / capacity.n_workers
+    passes = checks + starts + 2  # then measuring, and labelling
+    widens = n_bytes > n_rows * row_bytes(samples.data)
+    plan = plan_passes(samples, passes, searches + totals, held, widens)
+    return plan._replace(passes_each_iteration=1 if metric.p == 2 else 10)
 
 
 def plan_fit(model: KMeans | LandmarkClusterer, samples: Samples) -> Plan:
     if isinstance(model, KMeans):
         return plan_kmeans(model, samples, [model.n_clusters])
     samples, n_landmarks = model._checked_input(samples)
-    passes = 2 + bool(model._metric.cosine and model.standardize)
+    passes = _checking_passes(model) + 1
     passes += n_landmarks < samples.shape[0]
     return plan_passes(samples, passes, model._workspace(n_landmarks, samples.shape[1]))

@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from daskcluster import plots
 from daskcluster.choice import CRITERIA, Choice
 from daskcluster.display import facts_table, frame_table
-from daskcluster.io.paths import AnyPath, public
+from daskcluster.io.origin import check_apart
+from daskcluster.io.paths import AnyPath, check_ending, public
 from daskcluster.io.run_store import read_evidence, read_provenance
-from daskcluster.io.staging import check_apart, new_file
+from daskcluster.io.staging import new_file
 from daskcluster.loading import load_method
 
 _MOST_ROWS, _MOST_COLUMNS = 100, 30
@@ -82,6 +83,7 @@ def _clusters_section(model: Any, X: Any) -> list[str]:
 def write_report(run: AnyPath, path: AnyPath, X: Any = None, *, overwrite: bool = False) -> None:
     """Write a page about a run store or a saved model. With `X`, it also shows some rows."""
     check_apart(path, run, X)
+    check_ending(path, "a web page", ".html", ".htm")
     with new_file(path, overwrite) as file:
         model, title = load_method(run), escape(public(run))
         evidence = read_evidence(run, list(CRITERIA))

@@ -10,12 +10,14 @@ from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.frame import Frame
+from daskcluster.engine.blocking import row_bytes
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
 from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
 from daskcluster.engine.tasks import Units, run_each
 from daskcluster.errors import InputError
+from daskcluster.io.samples import Samples
 from daskcluster.run_journal import RunJournal
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.lloyd import Partition, Run, Stop, descend, measure, step
@@ -43,6 +45,17 @@ class Restart(NamedTuple):
 
 def stages_for(survey: Survey, n_clusters: int) -> Stages:
     return Stages.plan(n_clusters, survey.summary.n_rows, survey.samples.shape[1])
+
+
+def search_bytes(samples: Samples, ks: Sequence[int], recipe: Recipe) -> float:
+    """Return the memory that a worker needs for a sample and its searches."""
+    if not isinstance(recipe.init, str):
+        return 0
+    capacity, stages = active_scheduler().capacity, Stages.plan(max(ks), *samples.shape)
+    n_searches = min(capacity.n_threads // capacity.n_workers, len(ks) * recipe.n_init)
+    n_rows = min(stages.refine, samples.shape[0])
+    # Each search has its own rows, and two narrow copies while it sorts them.
+    return n_rows * (row_bytes(samples.data) * (1 + n_searches) + 4 * samples.shape[1] * n_searches)
 
 
 def sample_sizes(survey: Survey, ks: Sequence[int], recipe: Recipe) -> list[int]:

@@ -38,6 +38,12 @@ class _Estimator(Clusterer, ClusterMixin, BaseEstimator):
 class KMeans(kmeans.KMeans, ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     transform = kmeans.KMeans.transform  # `set_output` wraps only a class's own
 
+    def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Any:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: None = None, sample_weight: Any = None) -> Any:
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,14 @@ from daskcluster.blocks.pairs import Labelled, mean_silhouettes, neighbourhood
 from daskcluster.choice import CRITERIA, Choice, best_place
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.engine.scheduler import idle_threads_helping
-from daskcluster.errors import InputError, check_amount, check_choice, check_count
+from daskcluster.errors import (
+    MOST_KS,
+    MOST_RESTARTS,
+    InputError,
+    check_amount,
+    check_choice,
+    check_count,
+)
 from daskcluster.explaining import certainty, explain
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
@@ -119,12 +127,13 @@ def choose_k(
     if keep == "best-round" and template.init == "auto":
         template.init = "k-means++"
     recipe = template._recipe(samples.shape[1])
+    check_count("n_init times the number of ks", recipe.n_init * len(ks), most=10 * MOST_RESTARTS)
     settings = {"criterion": criterion, "view": view, "balance": balance, "keep": keep}
     n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]
     with template._checkpointed(samples, method="select_k", n_clusters=None, keep=keep) as job:
         if job is not None:
             job.scope = settings | {"k": ks, "view_distance": view_distance}
-        surveyed = template._survey(samples, job)
+        surveyed = template._survey(samples, ks, recipe, job)
         # Each k is judged on the rows of its own search, whichever others are tried.
         n_examined = [stages_for(surveyed, k).search for k in ks]
         sample = surveyed.sample(sample_sizes(surveyed, ks, recipe) + n_examined + n_judged)
@@ -194,9 +203,11 @@ def _check_settings(
     k: Any, criterion: str, view: Any, view_distance: Any, balance: float, keep: str, init: Any
 ) -> list[int]:
     """Return the distinct values of k in rising order."""
-    ks = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else []
+    ks = list(islice(k, MOST_KS + 1)) if isinstance(k, Iterable) and not isinstance(k, str) else []
     if not ks:
         raise InputError(f"k is {k!r}; give the numbers of clusters to try, like range(2, 21).")
+    if len(ks) > MOST_KS:
+        raise InputError(f"k has over {MOST_KS:,} values. Try fewer, as in range(10, 5000, 50).")
     for value in ks:
         check_count("A value of k", value)
     check_choice("criterion", criterion, CRITERIA)

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskcluster.blocks.draws import Purpose, generator
+from daskcluster.blocks.kernels import GAUSSIAN_OF_GIVEN, Kernel
 from daskcluster.engine.tasks import run_one, run_restarts_of
-from daskcluster.errors import InputError, check_count
+from daskcluster.errors import MOST_RESTARTS, InputError, check_count
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
@@ -17,7 +18,7 @@ from daskcluster.solvers.spectral import Embedding, best_cut, cut_restarts, embe
 
 def _embed_block(block: KernelBlock, n_vectors: int, seed: int) -> Embedding:
     affinity = block.matrix()
-    if block.kernels[0].kernel == "dissimilarity" or (affinity.min() < 0 and not block.noise):
+    if affinity.min() < 0 and not block.noise:
         raise InputError(
             "Spectral clustering needs similarities that are not negative. Use a kernel such as "
             "'rbf', or KernelKMeans or MaxMarginClustering, which take any."
@@ -69,9 +70,17 @@ class SpectralClustering(KernelClusterer):
     }
     _local_width = True
 
+    def _kernels(self) -> list[Kernel]:
+        return [
+            kernel._replace(kernel=GAUSSIAN_OF_GIVEN)
+            if kernel.kernel == "dissimilarity"
+            else kernel
+            for kernel in super()._kernels()
+        ]
+
     def _check_settings(self, samples: Samples) -> None:
         super()._check_settings(samples)
-        check_count("n_init", self.n_init)
+        check_count("n_init", self.n_init, most=MOST_RESTARTS)
         check_count("n_components", 1 if self.n_components is None else self.n_components)
 
     def _solve_block(self, block: KernelBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

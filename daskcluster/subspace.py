@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from daskcluster.blocks.conversion import working_type
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.metric import Metric
 from daskcluster.engine.tasks import run_one, run_restarts_of
@@ -190,6 +191,7 @@ class SubspaceClustering(LandmarkClusterer):
     def _solve(self, surveyed: Survey, n_landmarks: int) -> None:
         model, k = self._model(), self.n_clusters
         _, _, self.landmark_rows_, rows = draw_landmarks(surveyed, n_landmarks)
+        rows = rows.astype(working_type(surveyed.samples.data.dtype), copy=False)
         whiten = self.whiten if self.whiten != "auto" else "cap" if self.method == "dessc" else 0
         firsts, lines, prepared = run_one("prepare-rows", _prepare, rows, whiten, model.robust)
         if len(firsts) < k:

@@ -8,19 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block
+from daskcluster.blocks.conversion import working_type
 from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, stream
-from daskcluster.blocks.fingerprint import fingerprint
-from daskcluster.blocks.frame import Frame
+from daskcluster.blocks.fingerprint import rows_checksum, weights_checksum
+from daskcluster.blocks.frame import Frame, may_tie
 from daskcluster.blocks.metric import Metric
-from daskcluster.blocks.scaling import Scaling, normalise_block, scale_block
+from daskcluster.blocks.scaling import Scaling, moments, normalise_block, scale_block
 from daskcluster.blocks.summary import LARGEST_VALUE, Flaws, Summary, summarize
+from daskcluster.blocks.sums import Sum
+from daskcluster.confirming import Seen, confirmed
 from daskcluster.drowning import check_columns
-from daskcluster.engine.dataset import Dataset
+from daskcluster.engine.blocking import row_bytes
+from daskcluster.engine.dataset import Dataset, would_hold
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError, check_choice, tell
 from daskcluster.io.checkpoint import Checkpoint, digest
-from daskcluster.io.readers import listing
 from daskcluster.io.samples import Samples
 from daskcluster.solvers.sampling import Sample, draw_sample
 
@@ -49,25 +52,60 @@ class Survey:
     def sample(self, sizes: list[int]) -> Sample:
         """Draw, in one pass, weighted samples of these sizes."""
         totals = self.summary.n_rows, self.summary.weight
-        draw = partial(draw_sample, self.dataset, self.frame, self.pilot, *totals, sizes, self.seed)
+        settings = sizes, self.seed, working_type(self.samples.data.dtype)
+        draw = partial(draw_sample, self.dataset, self.frame, self.pilot, *totals, *settings)
         return draw() if self.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
 
 
 class _Findings(NamedTuple):
     summary: Summary
+    weight: Sum
     pilot: Shortlist
     checksum: int
+    blocks: list[Seen]
 
     def merge(self, other: "_Findings") -> "_Findings":
-        summary, pilot = self.summary.merge(other.summary), self.pilot.merge(other.pilot)
-        return _Findings(summary, pilot, self.checksum ^ other.checksum)
+        return _Findings(
+            self.summary.merge(other.summary),
+            self.weight + other.weight,
+            self.pilot.merge(other.pilot),
+            self.checksum ^ other.checksum,
+            self.blocks + other.blocks,
+        )
 
 
-def _inspect(block: Block, key: int) -> _Findings:
-    summary = summarize(block)
+def _inspect(block: Block, key: int, dtype: np.dtype) -> _Findings:
+    summary, checksum = summarize(block), rows_checksum(block, dtype)
+    weights = np.array([summary.weight]) if block.weights is None else block.weights
     n_pilot = min(_PILOT_ROWS, max(_PILOT_VALUES // block.rows.shape[1], 64))
     chances = None if summary.bad_weights.count else block.weights
-    return _Findings(summary, draw_rows(block, chances, n_pilot, key), fingerprint(block))
+    return _Findings(
+        summary,
+        Sum.by_group(weights, np.zeros(len(weights), np.int32), 1),
+        draw_rows(block, chances, n_pilot, key),
+        checksum ^ weights_checksum(block),
+        [Seen(block.start, len(block.rows if block.kept is None else block.kept), checksum)],
+    )
+
+
+def _filled_features(block: Block) -> np.ndarray:
+    return ~np.isnan(block.rows).all(axis=0)
+
+
+def _refuse_empty_features(samples: Samples) -> None:
+    rows = Dataset(samples.data, passes=False)
+    filled = rows.reduce("check-features", _filled_features, combine=operator.or_)
+    if filled.any() and len(empty := np.flatnonzero(~filled)):
+        places = samples.features.describe(empty[:6])
+        names = [
+            ", ".join(f"{name} = {np.asarray(values)[i]}" for name, values in places.items())
+            or f"number {feature}"
+            for i, feature in enumerate(empty[:6])
+        ]
+        raise InputError(
+            f"{len(empty):,} feature(s) are missing in every row ({'; '.join(names)}), so no row "
+            "is complete. Leave those features out."
+        )
 
 
 def refuse_flaws(summary: Summary, whole: bool = True, omission: str = OMISSION) -> None:
@@ -112,12 +150,18 @@ def resolve_seed(random_state: Any) -> int:
         return int(random_state)
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**32, dtype=np.int64))
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**32))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    if random_state is None:  # as in scikit-learn, np.random.seed makes it repeat
+        return int(np.random.randint(2**32, dtype=np.int64))  # noqa: NPY002
     raise InputError(
         f"random_state is {random_state!r}; give None, a whole number of at least 0, "
         "or a NumPy generator."
     )
+
+
+def prepared_row_bytes(samples: Samples, standardize: bool | None, metric: Metric) -> int:
+    return 8 * samples.shape[1] if standardize or metric.cosine else row_bytes(samples.data)
 
 
 def survey(
@@ -128,15 +172,20 @@ def survey(
     random_state: Any,
     metric: Metric = Metric(),
     omission: str = OMISSION,
-    hold: bool = True,
+    workspace: float | None = 0,
     checkpoint: Checkpoint | None = None,
 ) -> Survey:
-    """Read every row once, and refuse data that cannot give `n_clusters` clusters."""
+    """Read every row once, and refuse data that cannot give `n_clusters` clusters.
+
+    workspace : the bytes that the work needs beside the rows; None if they are not worth holding
+    """
     check_choice("nan", nan, ("raise", "omit"))
     seed, (n_rows, n_features) = resolve_seed(random_state), samples.shape
     seed = seed if checkpoint is None else checkpoint.random_state(seed)
     check_enough_rows(n_rows, 0, n_clusters)
-    dataset = Dataset(samples.data, samples.weights, omit_missing=nan == "omit", passes=hold)
+    omit, n_bytes = nan == "omit", n_rows * prepared_row_bytes(samples, standardize, metric)
+    hold = workspace is not None and would_hold(n_bytes, workspace)
+    dataset = Dataset(samples.data, samples.weights, omit, passes=hold)
     if samples.by_columns is not None:
         tell(
             "The store is chunked across its samples and is too large to regroup in memory, so "
@@ -144,22 +193,29 @@ def survey(
         )
 
     def inspect() -> _Findings:
-        key = stream(seed, Purpose.PILOT)
-        findings = dataset.reduce("check-rows", _inspect, key, combine=_Findings.merge)
-        refuse_flaws(findings.summary, omission=omission)
-        check_enough_rows(findings.summary.n_rows, n_rows - findings.summary.n_rows, n_clusters)
-        if findings.summary.weight == 0:
+        arguments = stream(seed, Purpose.PILOT), working_type(samples.data.dtype)
+        found = dataset.reduce("check-rows", _inspect, *arguments, combine=_Findings.merge)
+        summary = found.summary._replace(weight=float(found.weight.value[0]))
+        if summary.n_rows == summary.missing.count:
+            _refuse_empty_features(samples)
+        refuse_flaws(summary, omission=omission)
+        check_enough_rows(summary.n_rows, n_rows - summary.n_rows, n_clusters)
+        if summary.weight == 0:
             raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
-        return findings
+        return found._replace(summary=summary)
 
-    scaling = first_checksum = None
+    scaling = None
     if standardize:
-        scaling, findings = _standardised(inspect())
-        first_checksum = findings.checksum  # that of scaled rows would hang on rounding
+        first = inspect()
+        scaling, findings = _standardised(dataset, first)
         dataset.transform("standardize", scale_block, scaling)
     if metric.cosine:
         dataset.transform("normalise", normalise_block)
-    summary, pilot, checksum = findings if standardize and not metric.cosine else inspect()
+    if metric.cosine or not standardize:
+        findings = inspect()
+    first = first if standardize else findings
+    summary, pilot = findings.summary, findings.pilot.rows
+    has_ties = may_tie(first.pilot.rows)
     _check_powers(summary, metric)
     if standardize is None:
         check_columns(samples, summary, metric.cosine)
@@ -174,32 +230,35 @@ def survey(
         f", {n_omitted:,} left out" if n_omitted else "",
         "held in memory" if dataset.held else "each pass reads them again",
     )
-    frame, data = Frame.around(pilot.rows, metric), f"{n_rows}x{n_features}-{checksum:016x}"
+    frame = Frame.around(pilot, metric)._replace(has_ties=has_ties)
+    data = f"{n_rows}x{n_features}-{first.checksum:016x}"
     if checkpoint is not None:
-        checkpoint.begin(
-            data=data if first_checksum is None else f"{first_checksum:016x}", seed=seed
-        )
-    return Survey(samples, dataset, summary, pilot.rows, frame, scaling, data, seed, checkpoint)
+        checkpoint.begin(data=f"{first.checksum:016x}" if standardize else data, seed=seed)
+    samples = confirmed(samples, first.blocks, omit, metric.cosine and not standardize)
+    return Survey(samples, dataset, summary, pilot, frame, scaling, data, seed, checkpoint)
 
 
 def quick_fingerprint(samples: Samples) -> str:
     """Tell this input from others: by its files' sizes and dates if it has any, or by a pass."""
-    if (files := listing(samples)) is not None:
-        return f"files {digest(files)}"
-    rows = Dataset(samples.data, passes=False)
-    return f"{rows.reduce('check-rows', fingerprint, combine=operator.xor):016x}"
+    if samples.origin and (files := samples.origin.listing()):
+        return f"files {digest([*files, samples.reading])}"
+    rows, dtype = Dataset(samples.data, passes=False), working_type(samples.data.dtype)
+    return f"{rows.reduce('check-rows', rows_checksum, dtype, combine=operator.xor):016x}"
 
 
-def _standardised(findings: _Findings) -> tuple[Scaling, _Findings]:
+def _standardised(dataset: Dataset, findings: _Findings) -> tuple[Scaling, _Findings]:
     """Return the scaling, and what a pass over the scaled rows would find."""
-    summary, pilot, checksum = findings
-    varies = (summary.high > summary.low) & (summary.variance > 0)
-    scaling = Scaling(summary.mean, np.where(varies, np.sqrt(summary.variance), 1.0))
-    mean, low, high = scaling.apply(np.array([summary.mean, summary.low, summary.high]))
-    summary = summary._replace(
-        mean=mean, squares=summary.squares / scaling.scale**2, low=low, high=high
-    )
-    return scaling, _Findings(summary, pilot._replace(rows=scaling.apply(pilot.rows)), checksum)
+    summary, pilot = findings.summary, findings.pilot
+    # The summary's last bits depend on the blocks. Sums around a point that all share do not.
+    origin = Frame.around(pilot.rows).origin
+    offset, square = dataset.reduce("measure-features", moments, origin).value / summary.weight
+    variance = np.maximum(square - offset**2, 0)
+    varies = (summary.high > summary.low) & (variance > 0)
+    scaling = Scaling(origin + offset, np.where(varies, np.sqrt(variance), 1.0))
+    mean, low, high = scaling.apply(np.array([scaling.mean, summary.low, summary.high]))
+    summary = summary._replace(mean=mean, squares=varies * summary.weight, low=low, high=high)
+    pilot = pilot._replace(rows=scaling.apply(pilot.rows))
+    return scaling, findings._replace(summary=summary, pilot=pilot)
 
 
 def _check_powers(summary: Summary, metric: Metric) -> None:

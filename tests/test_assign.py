@@ -35,7 +35,7 @@ def follow_lloyd(rows, centers, weights=None, reused=True, n_steps=8):
     for _ in range(n_steps):
         assert_nearest(assigner.assign(centers).labels(), rows, centers)
         expected = plain_lloyd_step(rows, centers, weights)
-        means = assigner.totals().means(frame, centers)
+        means = assigner.totals().means(frame.origin, centers)
         scale = np.abs(expected).max(axis=1, keepdims=True) + np.abs(frame.origin).max()
         assert (np.abs(means - expected) <= 1e-10 * scale).all()
         centers = expected
@@ -98,7 +98,9 @@ def test_runs_that_share_rows_survive_their_sorting():
         for i, (assigner, centers) in enumerate(zip(assigners, starts, strict=True)):
             assert_nearest(assigner.assign(centers).labels(), rows, centers)
             starts[i] = plain_lloyd_step(rows, centers, weights)
-            assert_allclose(assigner.totals().means(layout.frame, centers), starts[i], atol=1e-12)
+            assert_allclose(
+                assigner.totals().means(layout.frame.origin, centers), starts[i], atol=1e-12
+            )
     assert len(layout.packed.order) == 5000
 
 
@@ -132,7 +134,9 @@ def test_a_far_row_leaves_no_rounding_behind():
     before, after = np.array([[0, 0], [-1e21, 0]]), np.array([[0, 0], [1e20, 1e20]])
     assigner = Assigner(Layout(rows, frame), None, before)
     assigner.assign(before).totals()
-    assert_allclose(assigner.assign(after).totals().means(frame, after)[0], rows[:-1].mean(axis=0))
+    assert_allclose(
+        assigner.assign(after).totals().means(frame.origin, after)[0], rows[:-1].mean(axis=0)
+    )
 
 
 @pytest.mark.parametrize("n_features", [3, 40])

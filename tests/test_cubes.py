@@ -1,9 +1,5 @@
 """Zarr stores, xarray objects and files of arrays."""
 
-import functools
-import http.server
-import threading
-
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -265,26 +261,6 @@ def test_a_flipped_bit_in_our_own_store_is_named(blobs, tmp_path):
     chunk.write_bytes(content)
     with pytest.raises(dc.InputError, match="Chunk data/c/0/0 is truncated or corrupt"):
         fit(tmp_path / "rows.zarr")
-
-
-def test_urls(blobs, tmp_path):
-    rows, groups = blobs
-    zarr.create_array(tmp_path / "rows.zarr", data=rows, chunks=(100, 4))
-    dc.convert(rows, tmp_path / "group.zarr")
-    pd.DataFrame(rows, columns=list("abcd")).to_csv(tmp_path / "rows.csv", index=False)
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            for name in ("rows.zarr", "group.zarr", "rows.csv"):
-                assert recovered(
-                    fit(f"http://127.0.0.1:{server.server_port}/{name}").labels_, groups
-                )
-            with pytest.raises(dc.InputError, match=r"http://127.0.0.1:\d+/absent is not") as error:
-                fit(f"http://me:secret@127.0.0.1:{server.server_port}/absent")
-            assert "secret" not in str(error.value)
-        finally:
-            server.shutdown()
 
 
 def test_two_workers_write_small_blocks_into_large_chunks(tmp_path, connect, monkeypatch):

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import yaml
 import zarr
+from dask.system import CPU_COUNT
 from helpers import labels_in, make_blobs, recovered, require, wait_until
 from numpy.testing import assert_array_equal
 from slurm import ADDRESSES, two_nodes
@@ -115,6 +116,40 @@ def test_one_node_keeps_to_its_cpus_and_memory(nodes, expected):
     await_success(nodes, job)
     plan = json.loads(log_of(job).splitlines()[-1])
     assert (plan["n_threads"], plan["memory"]) == (1, 1500 * 2**20)
+
+
+def test_requeueing_one_task_of_an_array_leaves_the_others(nodes, expected):
+    with output_busy():
+        granted = "--array=0-1", "--nodes=1", "--cpus-per-task=1", "--output=slurm-%A_%a.out"
+        array = nodes.run("sbatch", "--parsable", *granted, DEPLOY / "slurm-allocation.sh", *JOB)
+        other, last = f"{array}_0", f"{array}_1"
+        for task in (other, last):
+            await_log(nodes, task, "waiting for another job")
+        assert nodes.run("squeue", "--noheader", "--format=%A", "--jobs", last) == array
+        nodes.run("scancel", "--batch", "--signal=USR1", last)
+        wait_until(lambda: nodes.state(last) == "PENDING")
+        assert nodes.state(other) == "RUNNING"
+        nodes.run("scancel", last)
+    await_success(nodes, other)
+
+
+@pytest.mark.parametrize(
+    ("granted", "from_step"),
+    [("--ntasks-per-node=2 -c1", False), ("--exclusive -c1", False), ("-c2", True)],
+)
+def test_an_allocation_is_used_whole(nodes, expected, granted, from_step):
+    step = ["srun", "--ntasks=1", "--cpus-per-task=1", "--mem=100M"] * from_step
+    submit = ["sbatch", "--parsable", *granted.split(), DEPLOY / "slurm-allocation.sh"]
+    job = nodes.run(*step, *submit, *JOB)
+    await_success(nodes, job)
+    n_threads = 2 * min(CPU_COUNT, 4 if "exclusive" in granted else 2)
+    assert f"started 2 workers with {n_threads} threads" in log_of(job)
+
+
+def test_each_task_of_a_step_keeps_to_its_own_cpus(nodes, expected):
+    step = "srun", "--nodes=2", "--ntasks-per-node=2", "--cpus-per-task=1", "--mem=2G"
+    plans = nodes.run(*step, "daskcluster", *JOB, "--dry-run", "--json").splitlines()
+    assert [json.loads(plan)["n_threads"] for plan in plans] == [1] * 4
 
 
 def test_workers_from_the_queue(nodes, expected):

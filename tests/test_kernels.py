@@ -218,3 +218,26 @@ def test_a_matrix_computes_alike_on_any_scheduler(connect):
     assert_array_equal(whole, pickle.loads(pickle.dumps(lazy)).persist())
     with connect():
         assert_array_equal(whole, lazy.compute())
+
+
+@pytest.mark.parametrize("method", [dc.KernelKMeans, dc.SpectralClustering, dc.MaxMarginClustering])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+def test_distances_are_not_taken_for_similarities(method, metric, tmp_path):
+    rows, groups = make_blobs(150)
+    distances = cdist(rows, rows, metric)
+    for power in (0.5, 1, 2):
+        with pytest.raises(dc.InputError, match='kernel="dissimilarity"'):
+            method(3, kernel="precomputed").fit(distances**power)
+    model = method(3, kernel="dissimilarity", n_landmarks=90, random_state=0).fit(distances)
+    assert recovered(model.labels_, groups)
+    model.save(tmp_path / "model.zarr")
+    assert_array_equal(dc.load(tmp_path / "model.zarr").predict(distances), model.labels_)
+    with pytest.raises(dc.InputError, match='kernel="precomputed"'):
+        method(3, kernel="dissimilarity").fit(np.exp(-distances))
+
+
+@pytest.mark.parametrize("width", [1, 10, 1000])
+def test_a_graph_without_loops_is_no_distance_matrix(width):
+    rows, groups = make_blobs(150)
+    graph = np.exp(-cdist(rows, rows) / width) - np.eye(150)
+    assert recovered(dc.SpectralClustering(3, kernel="precomputed").fit(graph).labels_, groups)

@@ -47,7 +47,7 @@ def plain_external_scores(true, found):
 def test_external_scores(n_classes, n_clusters, chunks):
     rng = np.random.default_rng(n_classes)
     true, found = rng.integers(-1, n_classes, 90), rng.integers(-1, n_clusters, 90)
-    kept = (true >= 0) & (found >= 0)
+    kept = found >= 0  # a true class of -1 is a class like any other
     expected = plain_external_scores(true[kept], found[kept])
     true, found = chunked(true, chunks), chunked(found, chunks and 11)
     assert dc.metrics.external_scores(true, found) == pytest.approx(expected)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import s3fs
+import xarray as xr
 import zarr
 from helpers import labels_in, make_blobs, read_until, recovered, run_cli, start_cli, wait_until
 from numpy.testing import assert_array_equal
@@ -110,6 +111,23 @@ def test_a_replacement_cut_short_never_opens_and_is_completed(bucket, monkeypatc
     assert "feature_mean" not in zarr.open(path, mode="r", use_consolidated=False)
 
 
+def test_a_growing_folder_with_folder_markers(bucket, storage):
+    path, table = f"{bucket}/table.parquet", pd.DataFrame(ROWS, columns=list("abcd"))
+    for marker in ("/", "/year=1/", "/year=1_$folder$"):
+        storage.call_s3("put_object", Bucket=bucket[5:], Key=f"table.parquet{marker}", Body=b"")
+    for part in range(2):
+        storage.pipe(f"{path}/year=1/{part}.parquet", table.to_parquet())
+        assert dc.open_samples(path, columns=list("abcd")).shape == (600 * (part + 1), 4)
+
+
+@pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_netcdf_with_storage_options(bucket, storage, tmp_path, kind):
+    xr.DataArray(ROWS, name="rows").to_netcdf(tmp_path / "rows.nc", format=kind)
+    storage.put(str(tmp_path / "rows.nc"), f"{bucket}/rows.nc")
+    options = {"endpoint_url": os.environ["AWS_ENDPOINT_URL"]}
+    assert_array_equal(dc.open_samples(f"{bucket}/rows.nc", storage_options=options).data, ROWS)
+
+
 def test_rival_jobs_leave_one_whole_output(bucket):
     models, path = [dc.KMeans(k, random_state=0).fit(ROWS) for k in (2, 3, 4)], f"{bucket}/run.zarr"
     with ThreadPoolExecutor(3) as pool:
@@ -141,6 +159,7 @@ def test_mistakes(bucket, storage):
             "cannot open https://me:word@host/a.zarr?sig=x now",
             "cannot open https://host/a.zarr now",
         ),
+        ("abfss://box@account.example/a?sig=x", "abfss://box@account.example/a"),
         ("s3://key:sec/ret@bucket/a", "s3://bucket/a"),
         ("s3://bucket/me@example/a and what?", "s3://bucket/me@example/a and what?"),
     ],

@@ -1,16 +1,20 @@
 """Saved models and run stores."""
 
+import shutil
 import subprocess
 import sys
+from functools import partial
 from html import escape
 from pathlib import Path
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import make_blobs
+from helpers import make_blobs, run_cli
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskcluster as dc
@@ -110,7 +114,7 @@ def test_a_failed_write_leaves_the_old_store(blobs, tmp_path):
     choice.save(tmp_path / "run.zarr")
     source[5, 0] = np.nan
     before = files(tmp_path)
-    with pytest.raises(dc.InputError, match="NaN"):
+    with pytest.raises(dc.InputError, match="changed since the fit"):
         choice.save(tmp_path / "run.zarr", overwrite=True)
     assert files(tmp_path) == before
 
@@ -145,3 +149,67 @@ def test_converted_data_of_format_1_opens_whole():
         ["x", "y"],
         ["a", "b"],
     )
+
+
+def test_no_writer_replaces_what_its_job_or_model_read(blobs, tmp_path):
+    table, store, run = (tmp_path / name for name in ("t.parquet", "data.zarr", "run.zarr"))
+    pd.DataFrame(blobs[0], columns=list("abcd")).to_parquet(table)
+    dc.convert(table, store)
+    dc.write_kernel(table, kernel := tmp_path / "kernel.zarr")
+    (choice := dc.select_k(table, [3])).save(run)
+    model, in_memory, before = choice.model, dc.KMeans(3).fit(blobs[0]), files(tmp_path)
+    writes = [
+        partial(in_memory.write_labels, dc.open_samples(table), table),
+        partial(in_memory.write_labels, f"file://{table}", table),
+        partial(in_memory.write_labels, pd.read_parquet(table), table),
+        partial(in_memory.write_labels, dd.read_parquet(table), table),
+        partial(in_memory.write_labels, zarr.open(store), store),
+        partial(in_memory.save, store),
+        partial(model.write_labels, blobs[0], table),
+        partial(dc.KernelKMeans(3, kernel="precomputed").fit(kernel).save, kernel),
+        partial(dc.select_k(kernel, [2]).save, kernel),
+        partial(dc.load(run).save, run),
+        partial(dc.write_kernel, blobs[0], store),
+        partial(dc.write_kernel, dc.open_samples(kernel), kernel),
+        partial(dc.convert, dc.open_samples(store), store),
+    ]
+    for write in writes:
+        with pytest.raises(FileExistsError, match=r"never replaced|only convert replaces"):
+            write(overwrite=True)
+    assert files(tmp_path) == before
+    dc.convert(table, store, overwrite=True)
+    dc.load(run).fit(table).save(run, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["l.xlsx", "l.tif", "l.NPY", "l.csv.gz"])
+def test_an_ending_that_promises_another_format_is_refused(tmp_path, name):
+    np.save(tmp_path / "rows.npy", np.full((9, 2), np.nan))  # which a fit would refuse
+    for command in (["kmeans", "--k", 3], ["convert"]):
+        done = run_cli(*command, tmp_path / "rows.npy", "--out", tmp_path / name)
+        assert (done.returncode, "would be a Zarr store" in done.stderr) == (2, True)
+    with pytest.raises(dc.InputError, match="would be a web page"):
+        dc.write_report(FIXTURES / "run-format-1.zarr", tmp_path / name)
+    assert not (tmp_path / name).exists()
+
+
+def test_a_users_subclass_loads_as_the_class_that_it_extends(blobs, tmp_path):
+    class Segments(dc.KMeans):
+        def __init__(self, n_segments, note=""):
+            super().__init__(n_segments, standardize=True)
+            self.n_segments, self.note = n_segments, note
+
+    model = Segments(3).fit(blobs[0])
+    model.save(tmp_path / "model.zarr")
+    loaded = dc.load(tmp_path / "model.zarr")
+    assert (type(loaded), loaded.n_clusters) == (dc.KMeans, 3)
+    assert_array_equal(loaded.predict(blobs[0]), model.labels_)
+
+
+def test_damaged_metadata_is_named(tmp_path):
+    path = shutil.copytree(FIXTURES / "run-format-1.zarr", tmp_path / "run.zarr")
+    text = (path / "zarr.json").read_text()
+    names = ["settings", "features", "format_version", "inertia", "centers", "n_clusters"]
+    for damaged in [text[:200], *(text.replace(f'"{name}"', '"lost"') for name in names)]:
+        (path / "zarr.json").write_text(damaged)
+        with pytest.raises(dc.InputError, match="is damaged"):
+            dc.load(path)

@@ -165,10 +165,12 @@ def test_a_table_in_a_notebook():
 def test_a_partitioned_folder_and_a_file_that_lacks_a_column(tmp_path):
     table = pd.DataFrame({"x": [1.5, 2, 3], "year": [2020, 2021, 2020]})
     table.to_parquet(tmp_path / "t", partition_cols=["year"])
-    assert_array_equal(dc.open_samples(tmp_path / "t").data, [[1.5, 2020], [3, 2020], [2, 2021]])
+    samples = dc.open_samples(tmp_path / "t", columns=["x", "year"])
+    assert_array_equal(samples.data, [[1.5, 2020], [3, 2020], [2, 2021]])
     pd.DataFrame({"y": [1.0]}).to_parquet(tmp_path / "t/year=2021/z.parquet")
-    with pytest.raises(dc.InputError, match=r"z\.parquet lacks column 'x'"):
-        dc.open_samples(tmp_path / "t").data.compute()
+    with pytest.warns(dc.InputWarning, match=r"z\.parquet, lack 'x', 'y'"):
+        samples = dc.open_samples(tmp_path / "t", columns=["x"])
+    assert_array_equal(samples.data, [[1.5], [3], [2], [np.nan]])
 
 
 CLEAN = "id,height,weight\na7,1.5,60\nb8,1.75,\nc9,-2e1,1200.5\nd1,4,8\n"
@@ -190,6 +192,8 @@ SAVED_AS = {
     "quotes": CLEAN.replace("1.5", '"1.5"').replace("id,", '"id",'),
     "words for missing": CLEAN.replace("1.75,", "1.75,#N/A"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "aligned": "  " + CLEAN.replace("1.75,", "1.75,NA").replace(",", "   ").replace("\n", " \n "),
+    "single spaces": CLEAN.replace(",", " "),
 }
 
 
@@ -270,6 +274,35 @@ def test_headers_that_are_absent_or_numbers(tmp_path):
     assert read_text(tmp_path, "400,410\n1,2\n", header_line=1).shape == (1, 2)
     assert read_text(tmp_path, "400,410\n1,2\n", header_line=0).shape == (2, 2)
     assert read_text(tmp_path, gzip.compress(b"a,b\n1,2\n"), "T.CSV.GZ").shape == (1, 2)
+
+
+@pytest.mark.filterwarnings("ignore:Line 1 holds numbers", "ignore:Left out")
+def test_a_first_row_of_data_is_never_taken_for_the_header(tmp_path):
+    for line in ("?,1.5", "?,?,1.5", "?"):
+        text = line + "\n" + f"{','.join(['2.5'] * len(line.split(',')))}\n" * 5
+        with pytest.raises(dc.InputError, match=r"Line 1, column '0', is '\?'"):
+            read_text(tmp_path, text)
+        assert read_text(tmp_path, text, na_values=["?"]).shape[0] == 6
+    assert read_text(tmp_path, "1990,1995\n1970,2001\n").shape == (2, 2)
+    for text in ("unknown,1.5\n2,3\n4,5\n", "0,1\n1,0\n0,0\n1,1\n", "1,2,4,5,7,9\n3,1,2,1,1,1\n"):
+        with pytest.raises(dc.InputError, match=r"Line 1 .* could be the header or data"):
+            read_text(tmp_path, text)
+    for header in ("id,2019,2020", "id,1,2", "id,1/22/20,1/23/20"):
+        samples = read_text(tmp_path, f"{header}\n7,0.5,4\n9,2.5,3\n")
+        assert (samples.features.names, samples.shape) == (header.split(",")[1:], (2, 2))
+
+
+def test_a_separator_that_ends_every_line_makes_no_column(tmp_path):
+    samples = read_text(tmp_path, "a,b,\n1.5,2,\n3,4,\n")
+    assert (samples.features.names, samples.rows.coords) == (["a", "b"], {})
+
+
+def test_a_wide_file(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).random((3, 16_000))).add_prefix("gene ")
+    table.to_csv(tmp_path / "wide.csv", index=False)
+    model = dc.KMeans(1, standardize=False).fit(tmp_path / "wide.csv")
+    assert_allclose(model.centers.iloc[0], table.mean())
+    assert_array_equal(model.predict(table.iloc[:, ::-1]), [0, 0, 0])
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

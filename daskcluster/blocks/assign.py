@@ -140,7 +140,9 @@ class Assigner(Labelling):
     def _start_sums(self) -> None:
         """From here on, each assignment keeps them up to date."""
         if self._sums is NO_SUMS:
-            self._sums = Sums.starting(self._packed, self.weights, self.n_clusters)
+            self._sums = Sums.starting(
+                self._packed, self.weights, self.n_clusters, self._layout.frame.has_ties
+            )
             update_sums(self._packed, self._bounds.labels, self._sums)
 
 

@@ -25,8 +25,8 @@ class Cells(NamedTuple):
         return Cells(pd.factorize(self.classes)[0], pd.factorize(self.clusters)[0], self.counts)
 
 
-def is_left_out(labels: np.ndarray) -> np.ndarray:
-    return pd.isna(labels) | pd.Series(labels, copy=False).isin([-1, "-1", ""]).to_numpy()
+def _is_missing(labels: np.ndarray, *marks: Any) -> np.ndarray:
+    return pd.isna(labels) | pd.Series(labels, copy=False).isin(["", *marks]).to_numpy()
 
 
 def as_hashable(labels: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def _count(
 def count_pairs(
     classes: np.ndarray, clusters: np.ndarray, counts: np.ndarray | None = None
 ) -> Cells:
-    """Count one block's pairs, leaving out those in which either label is -1 or missing."""
+    """Count one block's pairs, but for those with a missing label, or in cluster -1."""
     if len(classes) == 0:
         return Cells(classes, clusters, np.zeros(0, np.int64))
     (first, first_low, class_of), (second, second_low, cluster_of) = (
@@ -76,5 +76,5 @@ def count_pairs(
         totals = np.zeros(len(cells), np.int64)
         np.add.at(totals, codes, 1 if counts is None else counts)
     classes, clusters = class_of[cells // len(cluster_of)], cluster_of[cells % len(cluster_of)]
-    kept = ~(is_left_out(classes) | is_left_out(clusters))
+    kept = ~(_is_missing(classes) | _is_missing(clusters, -1, "-1"))
     return Cells(classes[kept], clusters[kept], totals[kept])

@@ -43,12 +43,13 @@ def fill_units(rows: np.ndarray, out: np.ndarray) -> None:
             values = load_ragged(rows, row, column)
             squares = squares + values * values
         length = np.sqrt(total(squares))
+        length = length if 0 < length < np.inf else np.nan
         for feature in range(rows.shape[1]):
             out[row, feature] = rows[row, feature] / length
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Scale rows to length one, alike on every CPU. A row of zeros becomes NaN."""
-    units = np.empty(rows.shape, rows.dtype)
+    """Return float64 rows of length one, alike on every CPU; NaN where there is no length."""
+    units = np.empty(rows.shape)
     fill_units(frozen(rows), units)
     return units

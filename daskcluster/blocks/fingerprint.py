@@ -18,13 +18,17 @@ def _hash_rows(words: np.ndarray, factors: np.ndarray, numbers: np.ndarray, star
     return checksum  # type: ignore[return-value]
 
 
-def fingerprint(block: Block) -> int:
-    """Return 64 bits; those of different blocks combine by exclusive or."""
-    checksum = 0
+def _checksum(values: np.ndarray, block: Block, salt: int) -> int:
     numbers = block.row_numbers(np.arange(0 if block.kept is None else len(block.rows)))
-    weights = [] if block.weights is None else [block.weights[:, None]]
-    for salt, values in enumerate([block.rows, *weights]):
-        words = frozen(values).view(np.uint32)
-        factors = np.random.SeedSequence(salt).generate_state(words.shape[1]) | np.uint32(1)
-        checksum ^= _hash_rows(words, factors, numbers, block.start)
-    return checksum
+    words = frozen(values).view(np.uint32)
+    factors = np.random.SeedSequence(salt).generate_state(words.shape[1]) | np.uint32(1)
+    return _hash_rows(words, factors, numbers, block.start)
+
+
+def rows_checksum(block: Block, dtype: np.dtype) -> int:
+    """Return 64 bits of the rows as `dtype`; those of different blocks combine by exclusive or."""
+    return _checksum(block.rows.astype(dtype, copy=False), block, 0)
+
+
+def weights_checksum(block: Block) -> int:
+    return 0 if block.weights is None else _checksum(block.weights[:, None], block, 1)

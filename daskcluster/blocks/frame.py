@@ -7,6 +7,8 @@ import numpy as np
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.tile import HAS_PAIRED_PRODUCTS
 
+_FINE_LATTICE = 2  # in so few features, a lattice can be too fine for its values to repeat
+
 
 class Frame(NamedTuple):
     """The metric, and coordinates that suit the data. Those change only speed, never labels."""
@@ -15,6 +17,7 @@ class Frame(NamedTuple):
     scale: float  # a power of two that brings the data's spread near one
     axis: np.ndarray  # a unit vector, or zeros
     metric: Metric = Metric()
+    has_ties: bool = False  # whether sums should keep residues, which cost up to a tenth
 
     @classmethod
     def around(cls, points: np.ndarray, metric: Metric = Metric()) -> "Frame":
@@ -34,8 +37,17 @@ class Frame(NamedTuple):
 
     def equals(self, other: "Frame") -> bool:
         return self is other or (
-            self.scale == other.scale and np.array_equal(self[::2], other[::2])
+            (self.scale, self.has_ties) == (other.scale, other.has_ties)
+            and np.array_equal((self.origin, self.axis), (other.origin, other.axis))
         )
+
+
+def may_tie(points: np.ndarray) -> bool:
+    """Tell whether rows like these could lie exactly as far from two means, as on a lattice."""
+    if points.shape[1] <= _FINE_LATTICE:
+        return True
+    values = np.sort(points[:256, :: -(-points.shape[1] // 64)], axis=0)
+    return bool((values[1:] == values[:-1]).any(axis=0).mean() > 0.5)
 
 
 def _main_axis(points: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ _BASES = {
 _ALIASES = {"gaussian": "rbf", "poly": "polynomial", "sigmoid": "tanh"}
 GIVEN = ("precomputed", "dissimilarity")
 KERNELS = (*_BASES, *GIVEN)
+GAUSSIAN_OF_GIVEN = "rbf of dissimilarity"  # what a graph needs, whose links cannot be negative
 # A width from the data is this times the median distance, or the median length for products.
 _WIDTH_FACTORS = {"rbf": 0.85, "truncated-l1": 1.5}
 
@@ -106,10 +107,12 @@ class Kernel(NamedTuple):
 
     @property
     def is_given(self) -> bool:
-        return self.kernel in GIVEN
+        return self.kernel in (*GIVEN, GAUSSIAN_OF_GIVEN)
 
     def fitted_to(self, rows: np.ndarray, local: bool = False) -> "Kernel":
         """Take a missing width from the rows: from typical distances, or `local` ones."""
+        if self.kernel == GAUSSIAN_OF_GIVEN and self.sigma is None:
+            return self._replace(sigma=_local_reach(rows))
         if self.sigma is not None or self.kernel not in _BASES or self.kernel == "linear":
             return self
         p = _BASES[self.kernel]
@@ -119,14 +122,14 @@ class Kernel(NamedTuple):
         if not local:
             sigma = _WIDTH_FACTORS.get(self.kernel, 1.0) * _typical(costs) ** (1 / p)
             return self._replace(sigma=sigma)
-        rank = min(max(7, len(rows) // 200), len(rows) // 4)
-        reach = np.partition(np.where(costs > 0, costs, np.inf), rank, axis=1)[:, rank]
-        return self._replace(sigma=_typical(reach[reach < np.inf], 0.75) ** (1 / p))
+        return self._replace(sigma=_local_reach(costs) ** (1 / p))
 
     def tile(
         self, rows: np.ndarray, others: np.ndarray, dtype: Any = np.float64, panels: Any = None
     ) -> np.ndarray:
         """Return the kernel between two sets of rows. A given kernel is `rows` itself."""
+        if self.kernel == GAUSSIAN_OF_GIVEN:
+            return np.exp(-0.5 * (rows.astype(dtype) / (self.sigma or 1.0)) ** 2)
         if self.is_given:
             return (
                 rows.astype(dtype)
@@ -162,6 +165,13 @@ class Kernel(NamedTuple):
                 f"{len(others)} rows. It must take two arrays of rows, and compare all pairs."
             )
         return values
+
+
+def _local_reach(costs: np.ndarray) -> float:
+    """Return how far most rows are from their near neighbours, which the columns stand for."""
+    rank = min(max(7, costs.shape[1] // 200), costs.shape[1] // 4)
+    reach = np.partition(np.where(costs > 0, costs, np.inf), rank, axis=1)[:, rank]
+    return _typical(reach[reach < np.inf], 0.75)
 
 
 def _typical(values: np.ndarray, quantile: float = 0.5) -> float:

@@ -62,5 +62,7 @@ class MinkowskiAssigner(Labelling):
         return self._labels
 
     def totals(self) -> Totals:
-        origin = self._frame.origin
-        return total_by_label(self.rows, self.weights, self._labels, origin, self.n_clusters)
+        frame = self._frame
+        return total_by_label(
+            self.rows, self.weights, self._labels, frame.origin, self.n_clusters, frame.has_ties
+        )

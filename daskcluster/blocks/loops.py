@@ -12,7 +12,7 @@ from daskcluster.blocks.jit import helper, kernel
 from daskcluster.blocks.packing import LONGEST_ROW, ORIGIN, Packed, PackingScratch, fill_tiles
 from daskcluster.blocks.shifts import squared_shift
 from daskcluster.blocks.sweep import Scratch, sweep
-from daskcluster.blocks.totals import WEIGHT, Sums, fill_means, update_sums
+from daskcluster.blocks.totals import Sums, cluster_weight, fill_mean, update_sums
 
 
 @kernel
@@ -38,14 +38,19 @@ def label_in_slices(
 @helper
 def _step_gain(table: CenterTable, mover: Mover, sums: Sums, is_cosine: bool) -> float:
     """Put the means in the mover; return what going there takes off the SSE, or NaN if unknown."""
-    means, weights, basis = mover.centers, sums.tallies[:, WEIGHT], mover.packed.basis
-    fill_means(sums.offsets, weights, basis[ORIGIN], table.centers, means)
+    means, basis, gain = mover.centers, mover.packed.basis, 0.0
+    for center, offsets in enumerate(sums.offsets):
+        mean, residues = means[center], offsets[basis.shape[1] :]
+        for feature in range(len(mean)):
+            mean[feature] = offsets[feature] + (residues[feature] if len(residues) else 0.0)
+        fill_mean(mean, cluster_weight(sums.tallies, center), basis[ORIGIN], mean)
     if is_cosine:
         fill_units(means, means)
-    gain = 0.0
-    for center, weight in enumerate(weights):
+    for center in range(len(means)):
         shift = squared_shift(table.centers, means, center, basis)
-        gain += shift * weight if weight and not np.isnan(means[center, 0]) else np.nan
+        gain += (
+            np.nan if np.isnan(means[center, 0]) else shift * cluster_weight(sums.tallies, center)
+        )
     return gain
 
 

@@ -6,11 +6,11 @@ from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.masks import list_bits, not_above
 from daskcluster.blocks.rows import load, load_ragged, pad_columns, padded, store
+from daskcluster.blocks.sums import Sum, add_vector
 from daskcluster.blocks.totals import kernel_weights
 from daskcluster.blocks.vectors import (
     absolute,
     broadcast,
-    fma,
     greater,
     lesser,
     raised,
@@ -167,24 +167,23 @@ def _add_slopes(
     p: float,
     out: np.ndarray,
 ) -> None:
-    slopes, sizes, curvatures = out[0], out[1], out[2]
+    slopes, sizes, curvatures, width = out[0], out[1], out[2], centers.shape[1]
     for row in range(len(rows)):
         label, weight = labels[row], broadcast(weights[row] if len(weights) else 1.0)
         for column in range(0, rows.shape[1], LANES):
             gap = load(centers, label, column) - load_ragged(rows, row, column)
             size = power(absolute(gap), p - 1) * weight
             bend = size / greater(absolute(gap), broadcast(1e-150))
-            store(slopes, label, column, fma(bend, gap, load(slopes, label, column)))
-            store(sizes, label, column, load(sizes, label, column) + size)
-            store(curvatures, label, column, load(curvatures, label, column) + bend)
+            add_vector(slopes, label, column, column + width, bend * gap)
+            add_vector(sizes, label, column, column + width, size)
+            add_vector(curvatures, label, column, column + width, bend)
 
 
 def cost_slopes(
     rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centers: np.ndarray, p: float
-) -> np.ndarray:
-    """Return (3, k, n_features): the cost's slope over p, its terms' summed size, and its slope."""
+) -> Sum:
+    """Return (3, k, n_features): the cost's slope / p, its terms' size, and its slope / (p - 1)."""
     wide = pad_columns(centers)
-    out = np.zeros((3, *wide.shape))
+    out = np.zeros((3, len(wide), 2 * wide.shape[1]))
     _add_slopes(frozen(rows), kernel_weights(weights), frozen(labels), wide, p, out)
-    out[2] *= p - 1
-    return out[..., : centers.shape[1]]
+    return Sum(np.stack(np.split(out, 2, axis=2))[..., : centers.shape[1]])

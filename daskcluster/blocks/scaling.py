@@ -6,6 +6,40 @@ import numpy as np
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.conversion import unit_rows
+from daskcluster.blocks.emit import LANES
+from daskcluster.blocks.jit import frozen, kernel
+from daskcluster.blocks.rows import load, load_ragged, pad_columns
+from daskcluster.blocks.sums import Sum, add_vector
+from daskcluster.blocks.totals import kernel_weights
+from daskcluster.blocks.vectors import broadcast
+
+
+@kernel
+def _fill_scaled(rows: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(rows)):
+        for feature in range(rows.shape[1]):
+            out[row, feature] = (rows[row, feature] - mean[feature]) / scale[feature]
+
+
+@kernel
+def _add_moments(
+    rows: np.ndarray, weights: np.ndarray, origin: np.ndarray, out: np.ndarray
+) -> None:
+    width = origin.shape[1]
+    for row in range(len(rows)):
+        weight = broadcast(weights[row] if len(weights) else 1.0)
+        for column in range(0, rows.shape[1], LANES):
+            offsets = load_ragged(rows, row, column) - load(origin, 0, column)
+            add_vector(out, 0, column, column + width, offsets * weight)
+            add_vector(out, 1, column, column + width, offsets * weight * offsets)
+
+
+def moments(block: Block, origin: np.ndarray) -> Sum:
+    """Return (2, n_features): weighted sums of the offsets from `origin`, and their squares."""
+    wide = pad_columns(origin[None])
+    out = np.zeros((2, 2 * wide.shape[1]))
+    _add_moments(frozen(block.rows), kernel_weights(block.weights), wide, out)
+    return Sum(np.stack(np.split(out, 2, axis=1))[..., : len(origin)])
 
 
 class Scaling(NamedTuple):
@@ -13,11 +47,9 @@ class Scaling(NamedTuple):
     scale: np.ndarray
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
-        """Standardise in float64, then round to the rows' own type."""
-        scaled = np.empty_like(rows)
-        step = max(2**15 // rows.shape[1], 1)  # keeps the float64 copy in the cache
-        for start in range(0, len(rows), step):
-            scaled[start : start + step] = (rows[start : start + step] - self.mean) / self.scale
+        """Return float64, since beside an outlier float32 could not tell scaled rows apart."""
+        scaled = np.empty(rows.shape)
+        _fill_scaled(frozen(rows), frozen(self.mean), frozen(self.scale), scaled)
         return scaled
 
     def undo(self, centers: np.ndarray) -> np.ndarray:
@@ -31,7 +63,7 @@ def scale_block(block: Block, scaling: Scaling) -> Block:
 def normalise_block(block: Block) -> Block:
     """Scale rows to length one, leaving out rows of zeros. Flawed rows stay, to be reported."""
     units = unit_rows(block.rows)
-    odd = np.flatnonzero(~np.isfinite(units).all(axis=1))
+    odd = np.flatnonzero(~np.isfinite(units[:, 0]))
     units[odd] = block.rows[odd]
     dropped = np.zeros(len(units), bool)
     dropped[odd] = ~block.rows[odd].any(axis=1)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.emit import LANES
-from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.masks import differing, list_bits
 from daskcluster.blocks.packing import ORIGIN, Packed, row_at
@@ -15,48 +14,59 @@ from daskcluster.blocks.rows import (
     load,
     load_ragged,
     pad_columns,
+    padded,
     prefetch_row,
     store,
 )
 from daskcluster.blocks.slices import in_slices
+from daskcluster.blocks.sums import Sum, add_number, add_vector
 from daskcluster.blocks.vectors import broadcast, lanes
 
 _NO_WEIGHTS = frozen(np.empty(0))
-WEIGHT, _COUNT, _DEPARTED = range(3)
+_WEIGHT, _WEIGHT_RESIDUE, _COUNT, _DEPARTED = range(4)
 # Sums start afresh once the rows that left, by weight and length, are this many times the rest.
 MOST_DEPARTED = 1e4
 
 
+@helper
+def fill_mean(sums: np.ndarray, weight: float, origin: np.ndarray, out: np.ndarray) -> None:
+    for feature in range(len(out)):
+        out[feature] = sums[feature] / weight + origin[feature]
+
+
 @kernel
-def fill_means(
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    origin: np.ndarray,
-    default: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _fill_means(sums: np.ndarray, weights: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
     for cluster, weight in enumerate(weights):
-        for feature in range(out.shape[1]):
-            mean = offsets[cluster, feature] / weight + origin[feature]
-            out[cluster, feature] = mean if weight else default[cluster, feature]
+        fill_mean(sums[cluster], weight, origin, out[cluster])
 
 
 class Totals(NamedTuple):
     """What each cluster holds. Totals of different blocks add, field by field."""
 
-    offsets: np.ndarray  # (k, n_features): the weighted sum of its rows, less the frame's origin
-    weights: np.ndarray  # (k,)
+    offsets: Sum  # (k, n_features): the weighted sum of its rows, less the frame's origin
+    weights: Sum  # (k,)
 
-    def means(self, frame: Frame, default: np.ndarray) -> np.ndarray:
+    def means(self, origin: np.ndarray, default: np.ndarray) -> np.ndarray:
         """Return each cluster's mean, or its row of `default` if it is empty."""
-        means, origin = np.empty(self.offsets.shape), frozen(frame.origin)
-        offsets, weights, default = map(frozen, (*self, np.broadcast_to(default, means.shape)))
+        sums, weights = frozen(self.offsets.value), frozen(self.weights.value)
+        means = np.empty(sums.shape)
 
         def fill(span: slice) -> None:
-            fill_means(offsets[span], weights[span], origin, default[span], means[span])
+            _fill_means(sums[span], weights[span], frozen(origin), means[span])
 
         in_slices(fill, len(means), means.size)
+        means[weights == 0] = np.broadcast_to(default, means.shape)[weights == 0]
         return means
+
+
+def _as_totals(offsets: np.ndarray, tallies: np.ndarray, n_features: int) -> Totals:
+    parts = offsets.reshape(len(offsets), -1, padded(n_features)).swapaxes(0, 1)
+    return Totals(Sum(parts[..., :n_features].copy()), Sum(tallies[:, :_COUNT].T.copy()))
+
+
+@helper
+def cluster_weight(tallies: np.ndarray, cluster: int) -> float:
+    return tallies[cluster, _WEIGHT] + tallies[cluster, _WEIGHT_RESIDUE]
 
 
 def kernel_weights(weights: np.ndarray | None) -> np.ndarray:
@@ -75,14 +85,25 @@ def _add_row(
     label: int,
 ) -> None:
     """Add a row to a cluster, or take it out if the weight is negative."""
+    width = basis.shape[1]
+    has_residues = offsets.shape[1] > width
     if rows.shape[1] <= NARROW:
         for feature in range(rows.shape[1]):
-            offsets[label, feature] += (rows[row, feature] - basis[ORIGIN, feature]) * weight
+            term = (rows[row, feature] - basis[ORIGIN, feature]) * weight
+            if has_residues:
+                add_number(offsets, label, feature, feature + width, term)
+            else:
+                offsets[label, feature] += term
     else:
         for column in range(0, rows.shape[1], LANES):
-            offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
-            store(offsets, label, column, load(offsets, label, column) + offset * broadcast(weight))
-    tallies[label, WEIGHT] += weight
+            terms = (load_ragged(rows, row, column) - load(basis, ORIGIN, column)) * broadcast(
+                weight
+            )
+            if has_residues:
+                add_vector(offsets, label, column, column + width, terms)
+            else:
+                store(offsets, label, column, load(offsets, label, column) + terms)
+    add_number(tallies, label, _WEIGHT, _WEIGHT_RESIDUE, weight)
     tallies[label, _COUNT] += (weight > 0) - (weight < 0)
 
 
@@ -105,12 +126,13 @@ def total_by_label(
     labels: np.ndarray,
     origin: np.ndarray,
     n_clusters: int,
+    residues: bool = False,
 ) -> Totals:
     """Total a block once; labels are in [0, n_clusters)."""
-    basis, tallies = pad_columns(origin[None]), np.zeros((n_clusters, 3))
-    offsets = aligned_zeros((n_clusters, basis.shape[1]), np.float64)
+    basis, tallies = pad_columns(origin[None]), np.zeros((n_clusters, 4))
+    offsets = aligned_zeros((n_clusters, (1 + residues) * basis.shape[1]), np.float64)
     _add_rows(frozen(rows), basis, kernel_weights(weights), frozen(labels), offsets, tallies)
-    return Totals(offsets[:, : rows.shape[1]], tallies[:, WEIGHT])
+    return _as_totals(offsets, tallies, rows.shape[1])
 
 
 class Sums(NamedTuple):
@@ -118,19 +140,23 @@ class Sums(NamedTuple):
 
     weights: np.ndarray  # of the rows, as `kernel_weights` gives them
     counted: np.ndarray  # int32: the cluster that holds the row in each place, or -1
-    offsets: np.ndarray  # (k, padded features)
-    tallies: np.ndarray  # (k, 3)
+    offsets: np.ndarray  # (k, padded features), or twice as wide with their residues
+    tallies: np.ndarray  # (k, 4)
     movers: np.ndarray  # int32 scratch
 
     @classmethod
-    def starting(cls, packed: Packed, weights: np.ndarray | None, n_clusters: int) -> "Sums":
+    def starting(
+        cls, packed: Packed, weights: np.ndarray | None, n_clusters: int, has_ties: bool
+    ) -> "Sums":
         counted = np.full(packed.lengths.size, -1, np.int32)
-        offsets = aligned_zeros((n_clusters, packed.basis.shape[1]), np.float64)
-        tallies, movers = np.zeros((n_clusters, 3)), np.empty(512, np.int32)
+        # Tied float32 values have so few digits that their plain sums are exact.
+        residues = has_ties and (weights is not None or packed.rows.dtype == np.float64)
+        offsets = aligned_zeros((n_clusters, (1 + residues) * packed.basis.shape[1]), np.float64)
+        tallies, movers = np.zeros((n_clusters, 4)), np.empty(512, np.int32)
         return cls(kernel_weights(weights), counted, offsets, tallies, movers)
 
     def totals(self, n_features: int) -> Totals:
-        return Totals(self.offsets[:, :n_features].copy(), self.tallies[:, WEIGHT].copy())
+        return _as_totals(self.offsets, self.tallies, n_features)
 
 
 _NO_PLACES, _NO_CLUSTERS = np.empty(0, np.int32), np.empty((0, 0))
@@ -172,7 +198,7 @@ def _move_rows(packed: Packed, labels: np.ndarray, sums: Sums) -> bool:
     for cluster in range(len(tallies)):
         if tallies[cluster, _COUNT] == 0:
             offsets[cluster], tallies[cluster] = 0, 0
-        trusted &= not tallies[cluster, _DEPARTED] > MOST_DEPARTED * tallies[cluster, WEIGHT]
+        trusted &= not tallies[cluster, _DEPARTED] > MOST_DEPARTED * tallies[cluster, _WEIGHT]
     return trusted
 
 

@@ -28,15 +28,18 @@ class Outputs(NamedTuple):
     def check(self, checkpoint: str | None, *inputs: str, ks: list[int] | None = None) -> None:
         """Find mistakes before any work starts. What an earlier try has written is none."""
         from daskcluster.io.checkpoint import delivery
-        from daskcluster.io.staging import check_apart, check_output
+        from daskcluster.io.origin import check_apart
+        from daskcluster.io.staging import check_output
 
         if self.table and not table_format(self.table):
             raise dc.InputError(f"--table is {self.table}; it must end in .parquet, .csv or .tsv.")
+        if self.table:
+            check_apart(self.table, self.path)
         for path in self.paths:
             check_apart(path, *inputs, checkpoint and f"{checkpoint}/fit.json")
             receipt = delivery(checkpoint, path) if checkpoint else {}
             if not receipt or receipt["scope"].get("k") != ks:
-                check_output(path, self.overwrite, is_file=bool(table_format(path)))
+                check_output(path, self.overwrite, "file" if table_format(path) else "store")
 
     def write(self, write: Callable[..., None]) -> None:
         for path in self.paths:

@@ -15,6 +15,26 @@ _LOWER_IS_BETTER = ("davies_bouldin", "clustering_error")
 _CSV_OPTIONS = ("delimiter", "header_line", "skip_rows", "encoding")
 
 
+def _labels_of(samples: Any, labels: Any, model: Any) -> Any:
+    """Return a run's labels for these rows; or, without ids, refuse rows that it did not label."""
+    from daskcluster.io.ids import places_by_id
+    from daskcluster.survey import survey
+
+    values = labels.in_order_of(samples.rows, "rows")
+    if model._labelling is None or places_by_id(labels.rows, samples.rows) is not None:
+        return values
+    if (model._label(samples)[0] == values).all():
+        return values
+    # A solver's own labels for its rows need not be those that its rule would give them.
+    seen = survey(samples, 1, model.nan, bool(model.standardize), 0, model._metric, workspace=None)
+    if seen.fingerprint != model.fingerprint_:
+        raise dc.InputError(
+            "INPUT is not the data that RUN labelled, or is in another order, and no ids say "
+            "which row is which. Give that data, or label this with predict first."
+        )
+    return values
+
+
 @click.command()
 @click.argument("run")
 @click.argument("source", metavar="[INPUT]", required=False)
@@ -38,7 +58,8 @@ def score(
 ) -> None:
     """Score the labels in RUN: by the rows of INPUT, against true labels, or both."""
     from daskcluster.display import number
-    from daskcluster.io.labels import read_labels
+    from daskcluster.io.labels import Labels, read_labels
+    from daskcluster.metrics.external import contingency, scores_of
 
     if not (source or truth):
         raise dc.InputError("Give INPUT, or true labels with --truth, or both.")
@@ -60,22 +81,22 @@ def score(
                 raise dc.InputError("A dry run plans the passes over INPUT; give that too.")
             pairs = min(sample_size or _EXACT_ROWS, samples.shape[0]) * samples.shape[1] * 16
             return job.tell_plan(plan_passes(samples, 4, workspace=pairs))
-        labels = model.predict(samples) if model._labelling is None else model.labels_
+        labels = Labels(*model._labelling or model._label(samples))
         if truth or truth_column:
             table_options = {} if truth else {name: reading[name] for name in _CSV_OPTIONS}
-            true_labels = read_labels(truth or str(source), truth_column, **table_options)
-            scores |= dc.metrics.external_scores(true_labels, labels)
+            classes = read_labels(truth or str(source), truth_column, labels.rows, **table_options)
+            scores |= scores_of(contingency(classes, labels))
         if samples:
             metric = {
                 name: getattr(model, name) for name in ("metric", "p") if hasattr(model, name)
             }
-            rows = model._as_seen(samples)
-            scores = (
-                dc.metrics.internal_scores(rows, labels, sample_size=sample_size, **metric) | scores
-            )
+            rows = model._as_seen(samples), _labels_of(samples, labels, model)
+            scores = dc.metrics.internal_scores(*rows, sample_size=sample_size, **metric) | scores
+        left_out = float((labels.values < 0).mean())
     better = dict.fromkeys(scores, "higher") | dict.fromkeys(_LOWER_IS_BETTER, "lower")
     lines = (f"{n:<24}{number(value):>12}   {better[n]} is better" for n, value in scores.items())
-    job.tell("\n".join(lines), **scores)
+    note = [f"{left_out:.2%} of the rows have label -1, and are left out."] if left_out else []
+    job.tell("\n".join([*lines, *note]), **scores, left_out_share=left_out)
 
 
 @click.command()

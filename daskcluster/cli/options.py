@@ -13,6 +13,7 @@ import click
 
 from daskcluster.cli.job import Job
 from daskcluster.cli.settings_file import apply_settings
+from daskcluster.errors import MOST_KS
 
 Command = Callable[..., None]
 
@@ -43,7 +44,9 @@ def parse_ks(text: str) -> list[int]:
         match = re.fullmatch(r"(\d+)(?::(\d+)(?::([1-9]\d*))?)?", part)
         if not match or not 0 < int(match[1]) <= int(match[2] or match[1]):
             raise ValueError(f"{text!r} is not a rising range like 2:20, 10:100:10 or 3,5,8.")
-        ks += range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))
+        ks += range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))[: MOST_KS + 1]
+        if len(ks) > MOST_KS:
+            raise ValueError(f"{text!r} has over {MOST_KS:,} values. Add a step, as in 10:5000:50.")
     return ks
 
 

@@ -24,12 +24,18 @@ def leave(message: str, status: int) -> NoReturn:
     os._exit(status)
 
 
+def _slurm_job() -> str | None:
+    """One task of an array shares its job id with the whole array, so it goes by its place."""
+    array, task = (os.environ.get(f"SLURM_ARRAY_{name}_ID") for name in ("JOB", "TASK"))
+    return f"{array}_{task}" if array and task else os.environ.get("SLURM_JOB_ID")
+
+
 def _end(number: int, resumable: bool, requeue: bool) -> NoReturn:
     cause = f"Stopped by {signal.Signals(number).name}."
     if not resumable:
         leave(f"{cause} With --checkpoint, a stopped job can carry on.", 128 + number)
     # SIGTERM may be scancel, which must stay cancelled; and preemption requeues by itself.
-    if requeue and number != signal.SIGTERM and (job := os.environ.get("SLURM_JOB_ID")):
+    if requeue and number != signal.SIGTERM and (job := _slurm_job()):
         print(f"daskcluster: {cause} Requeueing job {job}.", file=sys.stderr, flush=True)
         subprocess.run(["scontrol", "requeue", job], check=False)
     leave(f"{cause} The same command carries on from the checkpoint.", CARRY_ON)

@@ -30,11 +30,19 @@ def even_sizes(data: Any, n_threads: int) -> tuple[int, ...]:
     return tuple(np.diff(np.arange(n_blocks + 1) * n_rows // n_blocks).tolist())
 
 
-def in_row_chunks(data: Any, n_threads: int) -> Any:
-    """Join a Dask array's column chunks, and split row chunks only if too few or too large."""
+def in_row_chunks(data: Any, n_threads: int, result_bytes: int = 0) -> Any:
+    """Join a Dask array's column chunks, and split row chunks only if too few or too large.
+
+    result_bytes : what will be made of each row
+    """
     sizes, even = data.chunks[0], even_sizes(data, n_threads)
-    if len(sizes) < min(n_threads, len(even)) or max(sizes) * row_bytes(data) > _LARGEST_CHUNK:
-        pieces = [np.diff([*range(0, size, max(even)), size]).tolist() for size in sizes]
+    longest = max(sizes)
+    if len(sizes) < min(n_threads, len(even)) or longest * row_bytes(data) > _LARGEST_CHUNK:
+        longest = max(even)
+    if longest * result_bytes > 2 * BLOCK_BYTES:
+        longest = max(BLOCK_BYTES // result_bytes, 1)
+    if longest < max(sizes):
+        pieces = [np.diff([*range(0, size, longest), size]).tolist() for size in sizes]
         sizes = tuple(piece for chunk in pieces for piece in chunk or [0])
     return data.rechunk((sizes, (data.shape[1],)))
 

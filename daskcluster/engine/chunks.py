@@ -14,7 +14,6 @@ from daskcluster.engine.blocking import (
 from daskcluster.engine.scheduler import (
     Graph,
     active_scheduler,
-    add_tasks,
     literal,
     unique_name,
 )
@@ -42,12 +41,16 @@ def run_on_chunks(
     name: str, function: Callable[..., None], jobs: list[tuple[Any, dict[tuple[int, ...], Any]]]
 ) -> None:
     """For each (Dask array, {index: args}), call `function(chunk, *args)` on just those chunks."""
-    graph: Graph = {}
+    import dask.array as da
+    from dask.highlevelgraph import HighLevelGraph
+
     prefix, tasks = unique_name(name), list[Task]()
-    for array, wanted in jobs:
-        keys = add_tasks(graph, array, [(array.name, *index) for index in wanted]) if wanted else []
-        for key, args in zip(keys, wanted.values(), strict=True):
-            tasks.append(Task((prefix, len(tasks)), function, TaskRef(key), *map(literal, args)))
+    chunks = [((a.name, *index), args) for a, wanted in jobs for index, args in wanted.items()]
+    for key, args in chunks:
+        tasks.append(Task((prefix, len(tasks)), function, TaskRef(key), *map(literal, args)))
+    # Optimised together, arrays with one source read it once, and so agree on its rows.
+    whole = HighLevelGraph.merge(*(array.dask for array, _ in jobs))
+    graph = dict(da.optimize(whole, [key for key, _ in chunks])) if chunks else {}
     _run_all(name, graph, tasks)
 
 

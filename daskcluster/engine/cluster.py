@@ -20,8 +20,9 @@ from daskcluster.errors import InputError
 LOOPBACK = "127.0.0.1"
 # Dashboards speak plain HTTP to anyone, even on a cluster with TLS.
 PRIVATE_DASHBOARD: dict[str, Any] = {"dashboard_address": f"{LOOPBACK}:0"}
-# Dask's own malloc setting makes workers fault in every array of a few MiB afresh.
-_MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**26, "MALLOC_MMAP_THRESHOLD_": 2**24}
+# Dask's own malloc setting makes workers fault in every array of a few MiB afresh. With
+# higher limits than these, each thread's heap keeps freed chunks, until a small worker is full.
+_MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**24, "MALLOC_MMAP_THRESHOLD_": 2**22}
 
 
 def worker_settings() -> dask.config.set:

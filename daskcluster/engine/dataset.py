@@ -31,8 +31,10 @@ _ROWS_SHARE = 0.22
 CACHE_SHARE = 0.12
 
 
-def would_hold(n_bytes: int, scheduler: LocalScheduler | None = None) -> bool:
-    return n_bytes <= _ROWS_SHARE * (scheduler or active_scheduler()).capacity.memory
+def would_hold(n_bytes: int, workspace: float = 0, scheduler: LocalScheduler | None = None) -> bool:
+    """Tell whether rows should stay in memory, where each worker needs `workspace` bytes too."""
+    capacity = (scheduler or active_scheduler()).capacity
+    return n_bytes <= _ROWS_SHARE * (capacity.memory - capacity.n_workers * workspace)
 
 
 def _fold(blocks: list[Block], function: Callable[..., Any], args: Any, combine: Any) -> Any:
@@ -65,7 +67,7 @@ class Dataset:
         scheduler.brief_tasks = True
         # Workers drop a persisted array once nothing refers to it, and an optimised graph does not.
         self._inputs = data, weights, labels
-        self.held = passes and would_hold(n_bytes, scheduler)
+        self.held = passes and would_hold(n_bytes, scheduler=scheduler)
         cache_share = CACHE_SHARE * scheduler.capacity.memory / n_bytes if self.held else 0.0
         self._sources, loaders = block_loaders(
             data, weights, labels, scheduler.n_threads, omit_missing, cache_share
@@ -75,11 +77,16 @@ class Dataset:
     def _set_blocks(self, name: str, loaders: list[Task]) -> None:
         # A group is one task's blocks: references to held ones, or a task that loads one.
         self._groups: list[list[Any]] = [[loader] for loader in loaders]
-        if self.held:
-            graph = self._sources | {loader.key: loader for loader in loaders}
-            self._sources = self._scheduler.hold(name, graph, [loader.key for loader in loaders])
-            groups = self._scheduler.share_out(self._sources)
-            self._groups = [[TaskRef(key) for key in group] for group in groups]
+        self._step_to_hold = name if self.held else None
+
+    def _hold(self, name: str) -> None:
+        loaders = {loader.key: loader for (loader,) in self._groups}
+        self._sources = self._scheduler.hold(name, self._sources | loaders, list(loaders))
+        groups = self._scheduler.share_out(self._sources)
+        self._groups, self._step_to_hold = (
+            [[TaskRef(key) for key in group] for group in groups],
+            None,
+        )
 
     def transform(self, name: str, function: Callable[..., Block], *args: Any) -> None:
         """Replace each block by `function(block, *args)` for all later passes."""
@@ -96,6 +103,8 @@ class Dataset:
         combine: Callable[[Result, Result], Result] = add,
     ) -> Result:
         """Combine `function(block, *args)` over the blocks, in one round and a fixed order."""
+        if self._step_to_hold:  # only now, so that rows are held once, as last transformed
+            self._hold(self._step_to_hold)
         graph: Graph = dict(self._sources)
         prefix = unique_name(name)
         shared: Any = literal(args)
@@ -133,7 +142,8 @@ def map_rows(
     import dask.array as da
     from dask.highlevelgraph import HighLevelGraph
 
-    data, prefix = in_row_chunks(data, active_scheduler().n_threads), unique_name(name)
+    data = in_row_chunks(data, active_scheduler().n_threads, width * np.dtype(dtype).itemsize)
+    prefix = unique_name(name)
     chunks = (data.chunks[0], (width,)) if width else (data.chunks[0],)
     shared = unique_name("model")  # it travels to each worker once, rather than with each task
     layer: Graph = {shared: DataNode(shared, function)}

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import dask
-from distributed import KilledWorker, as_completed, wait
+from distributed import KilledWorker, as_completed, rejoin, secede, wait
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
@@ -28,7 +28,7 @@ def patience() -> float:
 
 def wait_for_workers(client: Any, n_wanted: int = 1, launcher: Any = None) -> None:
     """Wait for a first worker, and a little longer for the rest. `launcher` is their process."""
-    deadline, n_joined, told = time.monotonic() + patience(), 0, False
+    deadline, n_joined, demand = time.monotonic() + patience(), 0, None
     while (n_now := len(client.nthreads())) < n_wanted:
         if n_now and not n_joined:
             deadline = min(deadline, time.monotonic() + _LATECOMER_SECONDS)
@@ -44,8 +44,8 @@ def wait_for_workers(client: Any, n_wanted: int = 1, launcher: Any = None) -> No
                 f"that they start and can reach it, or wait longer (--wait, or {WAIT_SETTING} in "
                 "Dask's configuration)."
             )
-        if not told:
-            told = True
+        if demand is None:
+            demand = client.submit(int, pure=False)  # an adaptive cluster grows only for a task
             logger.info("waiting up to %g s for workers", patience())
         time.sleep(0.1)
 
@@ -64,6 +64,20 @@ def failures_explained() -> Iterator[None]:
             f"The Dask scheduler was lost, or dropped the work ({type(error).__name__}). Run the "
             "job again; with a checkpoint it carries on."
         ) from None
+
+
+@contextmanager
+def _thread_given_up() -> Iterator[None]:
+    """A task that waits for others must free its thread, or there may be none left for them."""
+    try:
+        secede()
+    except (AttributeError, KeyError, ValueError):  # this is no task
+        yield
+        return
+    try:
+        yield
+    finally:
+        rejoin()
 
 
 class ClusterScheduler(LocalScheduler):
@@ -85,14 +99,15 @@ class ClusterScheduler(LocalScheduler):
 
     @contextmanager
     def _awaiting(self, futures: list[Any]) -> Iterator[None]:
-        """Cancel the work if the wait is interrupted, or if every worker stays away."""
+        """Cancel the work if the wait is interrupted, or if every worker stays away or paused."""
         done, deserted, seconds = threading.Event(), threading.Event(), patience()
 
         def keep_watch() -> None:
             last_seen = time.monotonic()
             with suppress(Exception):  # the main thread reports a lost scheduler
                 while not done.wait(min(seconds / 4, 10)):
-                    if self._client.nthreads():
+                    workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+                    if any(worker["status"] != "paused" for worker in workers):
                         last_seen = time.monotonic()
                     elif time.monotonic() - last_seen > seconds:
                         deserted.set()
@@ -100,13 +115,13 @@ class ClusterScheduler(LocalScheduler):
 
         threading.Thread(target=keep_watch, daemon=True).start()
         try:
-            with failures_explained():
+            with failures_explained(), _thread_given_up():
                 yield
         except BaseException:
             if deserted.is_set():
                 raise ClusterError(
-                    f"Every worker was lost, and none came back in {seconds:g} seconds. Run the "
-                    "job again; with a checkpoint it carries on."
+                    f"Every worker was lost, or paused for lack of memory, for {seconds:g} "
+                    "seconds. Run the job again; with a checkpoint it carries on."
                 ) from None
             if self._client.status == "running":
                 with suppress(OSError):

@@ -6,6 +6,8 @@ own, without which no client or worker is let in.
 
 import json
 import logging
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -24,6 +26,8 @@ from daskcluster.engine.cluster import PRIVATE_DASHBOARD, connected, each_worker
 from daskcluster.engine.request import Request
 from daskcluster.engine.resources import share_machine, slurm_count
 from daskcluster.errors import ClusterError, InputError
+
+_TASKS = re.compile("(SLURM|SRUN)_(CPUS_PER_TASK|TRES_PER_TASK|CPU_BIND|DISTRIBUTION|STEP|EXACT)")
 
 
 def _extra(module: str) -> Any:
@@ -79,10 +83,13 @@ def allocation_workers(request: Request) -> Iterator[Client]:
         **PRIVATE_DASHBOARD,
     )
     step = [f"--nodes={n_nodes}", f"--ntasks={n_nodes}", "--ntasks-per-node=1", "--export=ALL"]
-    step += ["--whole", "--overlap", "--mpi=none", "--quiet"]
+    step += ["--whole", "--overlap", "--cpu-bind=none", "--mpi=none", "--quiet"]
     step += ["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]  # a lost node costs only time
     command = ["srun", *step, sys.executable, "-m", "daskcluster.engine.node"]
-    with scheduler, subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sys.stderr) as srun:
+    # How the job, or a step that submitted it, deals CPUs to tasks does not hold for these.
+    environment = {name: value for name, value in os.environ.items() if not _TASKS.match(name)}
+    streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": sys.stderr}
+    with scheduler, subprocess.Popen(command, env=environment, **streams) as srun:
         assert srun.stdin is not None
         orders = [scheduler.scheduler_address, settings, request._asdict()]
         try:

@@ -1,6 +1,5 @@
 """Which workers a command asks for. `distributed` is imported only if they need it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from dask.utils import parse_bytes
 
 from daskcluster.engine.resources import (
     Capacity,
+    in_slurm_step,
     own_threads,
     share_machine,
     slurm_count,
@@ -41,9 +41,8 @@ class Request(NamedTuple):
 
     def checked(self) -> "Request":
         """Refuse options that contradict each other, and name the kind of cluster."""
-        # A step is already one task of many, unless it is salloc's shell.
-        in_step = slurm_count("STEP_ID") < 2**31 and "SLURM_STEP_ID" in os.environ
-        spans_nodes = slurm_count("JOB_NUM_NODES") > 1 and not in_step
+        # A step is already one task of many.
+        spans_nodes = slurm_count("JOB_NUM_NODES") > 1 and not in_slurm_step()
         default = "allocation" if spans_nodes and not self.scheduler else "local"
         cluster, sized = self.cluster or default, self.workers or self.threads or self.memory_limit
         refusals = {

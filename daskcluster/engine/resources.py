@@ -31,10 +31,23 @@ def slurm_count(name: str) -> int:
     return int(value) if value.isdigit() else 0
 
 
+@functools.cache
+def in_slurm_step() -> bool:
+    """Tell a task of `srun` from a job's own script, and from the shell of `salloc`."""
+    if "SLURM_STEP_ID" not in os.environ or slurm_count("STEP_ID") >= 2**31:
+        return False
+    # A job that a step submitted inherits that step's variables, but not its daemon.
+    with suppress(psutil.Error):
+        for process in psutil.Process().parents():
+            if "slurmstepd" in process.name():
+                return ".batch]" not in " ".join(process.cmdline())
+    return True
+
+
 def usable_cores() -> int:
     # Slurm confines a job to its cores only where it is set up to.
-    in_step = "SLURM_STEP_NUM_TASKS" in os.environ and slurm_count("STEP_NUM_TASKS") > 1
-    granted = in_step * slurm_count("CPUS_PER_TASK") or slurm_count("CPUS_ON_NODE")
+    shares_node = slurm_count("STEP_NUM_TASKS") > slurm_count("STEP_NUM_NODES") and in_slurm_step()
+    granted = shares_node * slurm_count("CPUS_PER_TASK") or slurm_count("CPUS_ON_NODE")
     return min(CPU_COUNT, granted or CPU_COUNT)
 
 

@@ -2,23 +2,30 @@
 
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from threading import Lock
 from typing import Any
 
-import dask
+import dask.threaded
 from dask.callbacks import Callback
 from dask.task_spec import DataNode, Task
 
 
 @functools.cache
-def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because threads do not survive a fork."""
+def thread_pool(n_threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads, "daskcluster")
 
 
-def thread_pool(n_threads: int) -> ThreadPoolExecutor:
-    return _pool(n_threads, os.getpid())
+def _forget_pools() -> None:
+    """Threads do not survive a fork, and Dask too would wait for ever for those of its pools."""
+    thread_pool.cache_clear()
+    vars(dask.threaded).update(default_pool=None, pools=defaultdict(dict), pools_lock=Lock())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_pools)
 
 
 class PairwiseTree:

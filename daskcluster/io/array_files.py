@@ -6,16 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 import dask.array as da
-import fsspec
 import numpy as np
 import xarray as xr
 
 from daskcluster.engine.blocking import BLOCK_BYTES
+from daskcluster.engine.gather import check_fits
 from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError
-from daskcluster.io import cubes
+from daskcluster.io import cf, cubes
 from daskcluster.io.options import CUBE_OPTIONS, ReadOptions
 from daskcluster.io.paths import is_url, public
+from daskcluster.io.remote import open_file
 from daskcluster.io.samples import Samples, as_numbers
 
 
@@ -50,7 +51,7 @@ def _unreadable(path: str, kind: str, error: Exception) -> InputError:
 def read_npy(path: str, options: ReadOptions) -> Samples:
     try:
         if is_url(path):
-            with fsspec.open(path, **options.storage_options or {}) as file:
+            with open_file(path, options.storage_options) as file:
                 array = np.load(file)
         else:
             array = np.load(path, mmap_mode="r")
@@ -78,7 +79,7 @@ def _read_one_of(
 
 def read_npz(path: str, options: ReadOptions) -> Samples:
     try:
-        with fsspec.open(path, **options.storage_options or {}) as file:
+        with open_file(path, options.storage_options) as file:
             if {"indptr.npy", "format.npy"} & set(zipfile.ZipFile(file).namelist()):
                 raise InputError(
                     f"{public(path)} is a sparse matrix, and sparse input is not supported."
@@ -99,7 +100,7 @@ def read_npz(path: str, options: ReadOptions) -> Samples:
 def read_mat(path: str, options: ReadOptions) -> Samples:
     import scipy.io
 
-    with fsspec.open(path, **options.storage_options or {}) as file:
+    with open_file(path, options.storage_options) as file:
         try:
             # MATLAB gives every vector two dimensions.
             dims = {
@@ -118,10 +119,20 @@ def read_mat(path: str, options: ReadOptions) -> Samples:
 
 def read_netcdf(path: str, options: ReadOptions) -> Samples:
     options.allow("a netCDF file", *CUBE_OPTIONS)
+    undecoded: dict[str, Any] = dict.fromkeys(("mask_and_scale", "decode_times"), False)
     try:
-        dataset = xr.open_dataset(path, chunks="auto", decode_timedelta=False)
-    except (ValueError, ImportError):
+        if is_url(path):
+            with open_file(path, options.storage_options) as file:
+                check_fits(public(path), 3 * (getattr(file, "size", 0) or 0), "Copy it to a disk.")
+                dataset = xr.load_dataset(memoryview(file.read()), **undecoded).chunk("auto")
+        else:
+            dataset = xr.open_dataset(path, chunks="auto", **undecoded)
+    except (ValueError, ImportError) as error:
+        if isinstance(error, InputError):
+            raise
         raise InputError(
-            f"{public(path)} cannot be opened. For netCDF-4, install netCDF4."
+            f"{public(path)} cannot be opened. For netCDF-4, install daskcluster's netcdf extra."
         ) from None
-    return cubes.read_dataset(dataset, options)
+    for variable in dataset.data_vars.values():
+        variable.attrs.setdefault("_FillValue", cf.default_fill(variable.dtype))
+    return cubes.read_dataset(cf.with_decoded_coordinates(dataset), options)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from daskcluster.errors import InputError
+
 # A coordinate as xarray takes it: (dimensions, values, attributes).
 Coordinates = dict[str, tuple[tuple[str, ...], Any, dict[str, Any]]]
 
@@ -20,6 +22,8 @@ class Axes:
 
     labelled : whether the input named them, so that results should be labelled too
     index : a table's pandas index, or a function that puts lazy labels on its lazy index
+    has_order : False for rows that the input gives in another order each time
+    units : those of the features' values, for each variable that names any
     """
 
     dims: tuple[str, ...]
@@ -27,6 +31,8 @@ class Axes:
     coords: Coordinates = field(default_factory=dict)
     labelled: bool = False
     index: Any = None
+    has_order: bool = True
+    units: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cube: Any, dims: tuple[str, ...]) -> "Axes":
@@ -37,6 +43,11 @@ class Axes:
             if coord.dims and set(coord.dims) <= set(dims) and not _is_stacked(cube, name)
         }
         return cls(dims, tuple(cube.sizes[dim] for dim in dims), coords, labelled=True)
+
+    @classmethod
+    def of_table(cls, n_rows: int, ids: dict[str, Any], index: Any = None) -> "Axes":
+        coords: Coordinates = {name: (("sample",), values, {}) for name, values in ids.items()}
+        return cls(("sample",), (n_rows,), coords, index=index)
 
     @classmethod
     def named_features(cls, names: list[str]) -> "Axes":
@@ -52,10 +63,22 @@ class Axes:
         values = np.asarray(self.coords[self.dims[0]][1]).tolist()
         return values if all(isinstance(value, str) for value in values) else None
 
-    def describe(self, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
-        """Return the ids, or the coordinates on the grid, of these rows."""
+    def check_order(self, what: str, remedy: str = "Call persist() on the table first.") -> None:
+        """Refuse something that goes with the rows by position, if they have none."""
+        if not self.has_order:
+            raise InputError(
+                "After a merge, a sort or another shuffle, Dask gives a table's rows in another "
+                f"order each time, so {what} cannot go by position. {remedy}"
+            )
+
+    def check_identified(self) -> None:
+        if not self.coords:
+            self.check_order("an output", "Name its id_column, or call persist() on it first.")
+
+    def describe(self, rows: np.ndarray | slice) -> dict[str, Any]:
+        """Return the ids, which may be lazy, or the coordinates on the grid, of these rows."""
         if len(self.dims) == 1:
-            return {name: np.asarray(values[rows]) for name, (_, values, _) in self.coords.items()}
+            return {name: values[rows] for name, (_, values, _) in self.coords.items()}
         numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         places = dict(zip(self.dims, np.unravel_index(numbers, self.shape), strict=True))
         return places | {

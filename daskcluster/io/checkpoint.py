@@ -14,9 +14,11 @@ from daskcluster.engine.journal import noted_in
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError, tell
 from daskcluster.io import records
+from daskcluster.io.axes import Axes
+from daskcluster.io.origin import check_apart
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.places import Place
-from daskcluster.io.staging import check_apart, check_writable, settled, stamp
+from daskcluster.io.staging import check_writable, settled, stamp
 
 CHECKPOINT_VERSION = 1
 _ENDING = ".npz"
@@ -142,6 +144,14 @@ class Checkpoint:
     @property
     def token(self) -> str:
         return digest(self._facts, self.scope)
+
+    def note_names(self, *sides: Axes) -> None:
+        """Outputs also hold the rows' ids and the features' names, which the work never sees."""
+        from daskcluster.io.ids import checksum
+
+        names = [(name, checksum(ids)) for s in sides for name, (_, ids, _) in s.coords.items()]
+        if names:
+            self.scope = self.scope | {"names": digest(names)}
 
     def note_delivery(self, target: Place, stamp: str | None) -> None:
         receipt = {"stamp": stamp, "token": self.token, "scope": self.scope}

@@ -1,8 +1,10 @@
 """Decide which columns of a table are features, and turn batches of rows into a matrix."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,11 +31,23 @@ class Batch(NamedTuple):
     ids: np.ndarray | None
 
     @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
-        if len(batches) == 1:
-            return batches[0]
-        fields = zip(*batches, strict=True)
-        return cls._make(None if parts[0] is None else np.concatenate(parts) for parts in fields)
+    def filled(cls, batches: Iterable["Batch"], n_rows: int) -> "Batch":
+        """Join batches of `n_rows` in all, without holding them all."""
+        whole, start = None, 0
+        for batch in batches:
+            if len(batch.data) == n_rows:
+                return batch
+            whole = whole or cls._make(
+                None if part is None else np.empty((n_rows, *part.shape[1:]), part.dtype)
+                for part in batch
+            )
+            for field, part in zip(whole, batch, strict=True):
+                if field is not None:
+                    field[start : start + len(batch.data)] = part
+            start += len(batch.data)
+        if whole is None or start != n_rows:
+            raise InputError("The file has changed since it was opened. Run the job again.")
+        return whole
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,11 @@ class Plan:
     weights: str | None
     ids: str | None
     options: ReadOptions
+
+    @classmethod
+    def of_ids(cls, name: str | None, options: ReadOptions) -> "Plan":
+        """Read only this column, as the batches' `ids`."""
+        return cls({}, np.dtype(np.float64), None, name, options)
 
     @property
     def columns(self) -> list[str]:
@@ -92,9 +111,17 @@ def _ids(column: Any) -> np.ndarray:
                 f"The id column has gaps. Fill them, or name another {spelled('id_column')}."
             )
         return column.to_numpy(zero_copy_only=False)
+    if isinstance(column.type, pa.BaseExtensionType):  # such as UUIDs
+        return np.array([str(value or "") for value in column.to_pylist()], object)
     if pa.types.is_binary(column.type) or pa.types.is_fixed_size_binary(column.type):
         return np.array([(value or b"").hex() for value in column.to_pylist()], object)
     return column.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)
+
+
+def find_names(wanted: Sequence[Any], names: Sequence[str]) -> list[str]:
+    """Do `find_name` for each, in time linear in the names."""
+    counts = Counter(names)
+    return [name if counts[name] == 1 else find_name(name, names) for name in map(str, wanted)]
 
 
 def find_name(wanted: Any, names: Sequence[str], what: str = "column") -> str:
@@ -132,11 +159,13 @@ def _unfit(column: Any, options: ReadOptions) -> str | None:
 
 def _looks_like_ids(name: str, column: Any) -> bool:
     kind = column.type
+    if kind == pa.uuid():
+        return True
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or cells.is_text(kind)):
         return False
-    words = [
-        str(value).strip().removesuffix(".0") for value in column.to_pylist() if value is not None
-    ]
+    filled = (str(value).strip() for value in column.to_pylist() if value is not None)
+    if not (words := [word.removesuffix(".0") for word in filled if word]):
+        return False
     whole = all(re.fullmatch(r"-?\d+", word) for word in words)
     if _ID_NAME.fullmatch(name.strip()):
         return whole or not all(re.fullmatch(r"[-+\d.,eE]+", word) for word in words)
@@ -161,56 +190,95 @@ def _number_type(column: Any) -> np.dtype:
     return np.dtype(np.float32 if small else np.float64)
 
 
-def _fitted_columns(options: ReadOptions, names: list[str]) -> list[str]:
+def _fitted_columns(options: ReadOptions, names: Collection[str]) -> list[str]:
     """Return the columns that hold a model's named features."""
     fitted = getattr(options.fitted, "names", None) or []
     return list(dict.fromkeys(n if n in names else re.sub(r"\[\d+\]$", "", n) for n in fitted))
 
 
-def plan_columns(
-    head: pa.Table, options: ReadOptions, index: Sequence[str] = (), label_column: Any = None
-) -> Plan:
-    """Choose from a table's first rows, and tell the user of every column that is left out.
+def _names_rows(column: Any, options: ReadOptions) -> bool:
+    """Tell text that differs in every row."""
+    is_text = cells.is_text(column.type) and _unfit(column, options) == "text"
+    return is_text and pc.count_distinct(column).as_py() == len(column) > 1
 
-    index : the columns that the file itself marks as its index
-    label_column : picks from the names the only column to read
-    """
+
+def find_ids(
+    head: pa.Table, options: ReadOptions, index: Sequence[str] | None, candidates: Sequence[str]
+) -> tuple[str | None, list[str]]:
+    """Return the column that names the rows, and all the candidates that look as if they could."""
     names = head.column_names
-    if label_column is not None:
-        return Plan({}, np.dtype(np.float64), None, label_column(names), options)
-    index = [*(name for name in names if name == options.usual_ids), *index]
-    weights = options.weights_name and find_name(options.weights_name, names)
-    chosen = [find_name(name, names) for name in options.columns or _fitted_columns(options, names)]
-    others = [find_name(name, names) for name in names if not chosen and name != weights] or [
-        name for name in names if names.count(name) == 1 and name not in (*chosen, weights)
-    ]
-    id_like = [name for name in others if name in index or _looks_like_ids(name, head[name])]
+    marked = [*(name for name in names if name == options.usual_ids), *(index or ())]
+    id_like = [name for name in candidates if name in marked or _looks_like_ids(name, head[name])]
     id_like.sort(key=lambda name: not _ID_NAME.fullmatch(name.strip()))
-    ids = (
-        find_name(options.id_column, names)
-        if options.id_column
-        else next(iter([*index, *id_like]), None)
+    if options.id_column:
+        return find_name(options.id_column, names), id_like
+    if index is not None and names[0] in candidates and _names_rows(head.column(0), options):
+        id_like.append(names[0])
+    return next(iter([*marked, *id_like]), None), id_like
+
+
+def _choose_features(
+    head: pa.Table, candidates: list[str], id_like: set[str], options: ReadOptions
+) -> list[str]:
+    """Return the columns of numbers, and tell the user of every one that is left out."""
+    reasons = {name: _unfit(head[name], options) for name in candidates}
+    usable = [name for name, reason in reasons.items() if reason is None]
+    chosen = [name for name in usable if name not in id_like] or usable
+    for name in candidates:
+        if reasons[name] == "empty" and name.startswith("Unnamed: "):
+            del reasons[name]  # as when every line ends in a separator
+    for name in chosen:
+        del reasons[name]
+    described = ", ".join(
+        f"{name!r} ({'an id' if name in id_like else reason})" for name, reason in reasons.items()
     )
+    if not chosen:
+        raise InputError(f"The table has no column of numbers, only {described or 'its ids'}.")
+    if described:
+        tell(f"Left out {described}; using {listed(chosen)}. Choose with {spelled('columns')}.")
+    return chosen
+
+
+def plan_columns(head: pa.Table, options: ReadOptions, index: Sequence[str] | None = None) -> Plan:
+    """Choose from a table's first rows.
+
+    index : the columns that a file marks as its index; None for a frame, which has its own
+    """
+    names, counts = head.column_names, Counter(head.column_names)
+    weights = options.weights_name and find_name(options.weights_name, names)
+    chosen = find_names(options.columns or _fitted_columns(options, counts), names)
+    taken = {*chosen, weights}
+    others = [name for name in names if name not in taken and (counts[name] == 1 or not chosen)]
+    ids, id_like = find_ids(head, options, index, find_names(others, names))
 
     for name in [*chosen, *filter(None, [weights])]:
         if (reason := _unfit(head[name], options)) not in (None, "empty", "categories"):
             raise InputError(f"Column {name!r} holds {reason}, not numbers. Choose other columns.")
     if not chosen:
-        given = [ids] if options.id_column or index else []
-        reasons = {name: _unfit(head[name], options) for name in others if name not in given}
-        usable = [name for name, reason in reasons.items() if reason is None]
-        chosen = [name for name in usable if name not in id_like] or usable
-        left_out = {
-            name: "an id" if name in id_like else reasons[name]
-            for name in reasons
-            if name not in chosen
-        }
-        described = ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
-        if not chosen:
-            raise InputError(f"The table has no column of numbers, only {described or 'its ids'}.")
-        if left_out:
-            tell(f"Left out {described}; using {listed(chosen)}. Choose with {spelled('columns')}.")
+        given = ids if ids in (options.usual_ids, *(index or ())) or options.id_column else None
+        candidates = [name for name in others if name != given]
+        chosen = _choose_features(head, candidates, set(id_like), options)
         ids = None if ids in chosen else ids
     logger.info("using columns %s", listed(chosen))
     dtype = np.result_type(*{_number_type(head[name]) for name in chosen})
     return Plan({name: _width(name, head[name]) for name in chosen}, dtype, weights, ids, options)
+
+
+class Table:
+    """A table in a file. A subclass sets `head`, `index` and `options`, and reads the batches."""
+
+    head: pa.Table
+    index: Sequence[str] = ()
+    options: ReadOptions
+
+    @cached_property
+    def plan(self) -> Plan:
+        return plan_columns(self.head, self.options, self.index)
+
+    def batches(self, plan: Plan) -> Iterator[Batch]:
+        raise NotImplementedError
+
+    def column(self, name: str) -> np.ndarray:
+        """Read one column, as whole numbers or text."""
+        plan = Plan.of_ids(name, self.options)
+        return np.concatenate([batch.ids for batch in self.batches(plan)])

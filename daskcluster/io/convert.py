@@ -12,9 +12,9 @@ import zarr
 from daskcluster.blocks.conversion import as_working_rows
 from daskcluster.errors import InputError, check_choice
 from daskcluster.io import readers
+from daskcluster.io.origin import check_apart
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples, mask_values
-from daskcluster.io.staging import check_apart
 from daskcluster.io.stored_axes import (
     coordinates_attribute,
     describe_axes,
@@ -48,7 +48,7 @@ def convert(
         check_choice("dtype", dtype, ("float32", "float64"))
     check_apart(path, source)
     streams = isinstance(source, str | PathLike) and readers.kind_of(source) in ("csv", "parquet")
-    with new_store(path, overwrite) as group:
+    with new_store(path, overwrite, kind="converted data") as group:
         if streams and isinstance(reading.get("weights"), str | None):
             _write_table(group, readers.open_table(source, readers.read_options(**reading)), dtype)
         else:
@@ -76,6 +76,7 @@ def _mark(group: zarr.Group, sample_dims: tuple[str, ...], **facts: Any) -> None
 
 
 def _write_samples(group: zarr.Group, samples: Samples, dtype: str | None) -> None:
+    samples.rows.check_identified()
     data = samples.data if samples.by_columns is None else _regroup(group, samples.by_columns)
     narrowed_type = _narrowed(data[:0] if samples.in_memory else data._meta, dtype).dtype
     data = (
@@ -95,9 +96,8 @@ def _write_samples(group: zarr.Group, samples: Samples, dtype: str | None) -> No
     write_variables(group, variables | row_coords | feature_coords, "write-rows")
     if samples.by_columns is not None:
         del group["regrouped"]
-    _mark(
-        group, stored_dims(rows), extent=None if samples.extent is None else samples.extent.tolist()
-    )
+    extent = None if samples.extent is None else samples.extent.tolist()
+    _mark(group, stored_dims(rows), extent=extent, units=samples.features.units)
 
 
 def _regroup(group: zarr.Group, by_columns: Any) -> Any:
@@ -152,7 +152,7 @@ def _write_table(group: zarr.Group, table: Any, dtype: str | None) -> None:
     id_name = plan.ids and stored_name(plan.ids, (*_OWN_NAMES, "sample", "feature"))
     appenders: dict[str, _Appender] = {}
     with ThreadPoolExecutor(2) as writer:
-        for batch in table.batches():
+        for batch in table.batches(plan):
             data = (
                 mask_values(batch.data, markers)
                 if (markers := plan.options.missing_numbers)

@@ -1,9 +1,11 @@
 """Find where the table is in the first lines of a CSV file, and how it is separated."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from daskcluster.engine.progress import logger
@@ -13,7 +15,11 @@ from daskcluster.io.options import ReadOptions, spelled
 
 # Commas come late, since they may be decimal marks between other separators.
 _DELIMITERS = "\t;|, "
+ALIGNED = "  "  # stands for any run of spaces
 _JUDGED_ROWS = 100
+_MARK = re.compile(r"\s*[?.*_-]+\s*")  # stands for a missing value, and names no column
+_YEARS = range(1700, 2201)
+_LONG_RISE = 6  # so many rising numbers are no accident
 
 
 class Record(NamedTuple):
@@ -30,7 +36,9 @@ class CsvLayout(NamedTuple):
 
 def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     """Yield every record that is not blank."""
-    reader = csv.reader(lines, delimiter=delimiter)
+    if delimiter == ALIGNED:
+        lines = (line.strip().replace("\t", " ") for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter[0], skipinitialspace=delimiter == ALIGNED)
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
@@ -53,13 +61,27 @@ def _numeric_columns(rows: list[Record], width: int, options: ReadOptions) -> li
     return [i for i, cells in enumerate(columns) if (numeric_share(cells, options) or 0) >= 0.5]
 
 
+def _first_rows(lines: list[str], delimiter: str) -> list[Record]:
+    try:
+        return list(islice(records(lines, delimiter), _JUDGED_ROWS))
+    except InputError:  # by the wrong separator, a long line is one cell too long
+        return []
+
+
+def _spacing(lines: list[str]) -> str:
+    """Tell spaces that line columns up from those that each separate two cells."""
+    single, aligned = (_usual_width(_first_rows(lines, spaces)) for spaces in (" ", ALIGNED))
+    return ALIGNED if aligned != single and aligned[1] >= single[1] else " "
+
+
 def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
     candidates = _DELIMITERS.replace(",", "") if options.decimal == "," else _DELIMITERS
     regularity: dict[str, tuple[bool, float]] = {}
-    for delimiter in (mark for mark in candidates if any(mark in line for line in lines)):
-        rows = list(islice(records(lines, delimiter), _JUDGED_ROWS))
+    for mark in (mark for mark in candidates if any(mark in line for line in lines)):
+        delimiter = _spacing(lines) if mark == " " else mark
+        rows = _first_rows(lines, delimiter)
         width, share = _usual_width(rows)
-        if width > 1 and (delimiter != " " or (not regularity and share > 0.9)):
+        if width > 1 and (mark != " " or (not regularity and share > 0.9)):
             # A separator that only occurs inside text splits off no numbers.
             regularity[delimiter] = bool(_numeric_columns(rows, width, options)), share
     return max(regularity, key=regularity.__getitem__, default=candidates[0])
@@ -67,8 +89,53 @@ def _find_delimiter(lines: list[str], options: ReadOptions) -> str:
 
 def _count_cells(row: Record, columns: list[int], options: ReadOptions) -> tuple[int, int]:
     """Return how many of a row's cells in these columns are words, and how many numbers."""
-    shares = [numeric_share([row.cells[i]], options) for i in columns if i < len(row.cells)]
+    cells = (row.cells[i] for i in columns if i < len(row.cells))
+    shares = [numeric_share([cell], options) for cell in cells if not _MARK.fullmatch(cell)]
     return shares.count(0), shares.count(1)
+
+
+def _numbers(row: Record, columns: list[int]) -> list[float]:
+    numbers = []
+    for column in columns:
+        with suppress(ValueError):
+            numbers.append(float(row.cells[column].replace(",", ".")))
+    return numbers
+
+
+def _rise(numbers: list[float]) -> bool:
+    return bool(numbers) and all(before < after for before, after in pairwise(numbers))
+
+
+def _are_years(numbers: list[float]) -> bool:
+    return (_rise(numbers) or _rise(numbers[::-1])) and all(n in _YEARS for n in numbers)
+
+
+def _is_header_of_numbers(
+    row: Record, below: list[Record], numeric: list[int], n_words: int
+) -> bool:
+    """Tell years or column numbers from data, and refuse a row that could be either."""
+    numbers, others = _numbers(row, numeric), [_numbers(other, numeric) for other in below]
+    if len(numbers) + n_words > 1 and _are_years(numbers) and not any(map(_are_years, others)):
+        return True
+    cells = [cell.strip() for cell in row.cells if cell.strip()]
+    is_numbered = len(cells) > 1 and cells == list(map(str, range(len(cells))))
+    columns = zip(*(other for other in others if len(other) == len(numbers)), strict=True)
+    fits_below = all(
+        min(column) <= number <= max(column) and all(value % 1 == 0 for value in column)
+        for number, column in zip(numbers, columns, strict=False)
+    )
+    if is_numbered and (len(cells) >= _LONG_RISE or not fits_below):
+        return True
+    if n_words and len(numbers) > 1 and numbers == list(range(1, len(numbers) + 1)):
+        return True
+    stands_out = len(numbers) >= _LONG_RISE and _rise(numbers) and not any(map(_rise, others))
+    if is_numbered or stands_out or n_words:
+        raise InputError(
+            f"Line {row.line} ({', '.join(cells)[:60]!r}) could be the header or data. If it is "
+            f"the header pass {spelled('header_line', row.line)}; if there is none, "
+            f"{spelled('header_line', 0)}."
+        )
+    return False
 
 
 def _find_header(rows: list[Record], options: ReadOptions) -> tuple[int | None, int]:
@@ -80,16 +147,20 @@ def _find_header(rows: list[Record], options: ReadOptions) -> tuple[int | None, 
     full = [i for i in fitting if width == 1 or any(map(str.strip, rows[i].cells[1:]))] or fitting
     if not numeric:
         return full[0], full[0] + 1
-    counts = {i: _count_cells(rows[i], numeric, options) for i in full}
-    first_data = next((i for i in full if 2 * counts[i][1] > len(numeric)), len(rows))
-    headers = [i for i in full if i < first_data and 2 * counts[i][0] >= len(numeric)]
+    headers, first = [], full[0]
+    for i in full:
+        n_words, n_numbers = _count_cells(rows[i], numeric, options)
+        if n_words > n_numbers and 2 * n_words >= len(numeric):
+            headers.append(i)
+        elif 2 * n_numbers >= len(numeric):
+            break
     if headers:
         header = headers[-1] if width == 1 else headers[0]
         return header, header + 1
 
-    first = full[0]
-    cells = [cell.strip() for cell in rows[first].cells if cell.strip()]
-    if counts[first][0] or (width > 1 and cells == list(map(str, range(len(cells))))):
+    n_words, n_numbers = _count_cells(rows[first], numeric, options)
+    below = [rows[i] for i in full if i > first][:20]
+    if (n_words and not n_numbers) or _is_header_of_numbers(rows[first], below, numeric, n_words):
         return first, first + 1
     if first and 1 < len(rows[first - 1].cells) != width:
         return first - 1, first  # a header that does not fit is reported, not skipped
@@ -124,6 +195,7 @@ def _column_names(header: Record, width: int) -> list[str]:
 
 def find_layout(lines: list[str], options: ReadOptions) -> CsvLayout:
     delimiter = options.delimiter or _find_delimiter(lines, options)
+    delimiter = _spacing(lines) if options.delimiter == " " else delimiter
     rows = list(records(lines, delimiter))
     if options.header_line is None:
         header, first = _find_header(rows, options) if rows else (None, 0)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import dask
-import fsspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -18,11 +17,12 @@ from dask.utils import format_bytes
 from daskcluster.engine.resources import usable_memory
 from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError, tell
-from daskcluster.io.columns import HEAD_ROWS, Batch, plan_columns
-from daskcluster.io.csv_layout import Record, find_layout, records
+from daskcluster.io.columns import HEAD_ROWS, Batch, Plan, Table
+from daskcluster.io.csv_layout import ALIGNED, Record, find_layout, records
 from daskcluster.io.frames import lazy_table
 from daskcluster.io.options import CSV_OPTIONS, ReadOptions, spelled
 from daskcluster.io.paths import public
+from daskcluster.io.remote import open_file
 from daskcluster.io.samples import Samples
 
 _HEAD_CHARACTERS = 2**20
@@ -30,10 +30,10 @@ _BLOCK_BYTES = 2**22
 _TOTAL = re.compile(r"\s*(grand |sub)?(total|sum|average|mean)s?:?\s*", re.I)
 
 
-class CsvTable:
-    def __init__(self, path: str, options: ReadOptions, label_column: Any = None) -> None:
+class CsvTable(Table):
+    def __init__(self, path: str, options: ReadOptions) -> None:
         options.allow("a CSV file", *CSV_OPTIONS)
-        self._path, self._options = path, options
+        self._path, self.options = path, options
         try:
             self._encoding = codecs.lookup(options.encoding).name
         except LookupError:
@@ -49,19 +49,14 @@ class CsvTable:
         self._layout = layout = find_layout(lines, options)
         head = [row.cells for row in layout.head if len(row.cells) == len(layout.names)]
         columns = [pa.array(cells, pa.string()) for cells in zip(*head, strict=True)]
-        self.plan = plan_columns(pa.table(columns, layout.names), options, (), label_column)
+        self.head = pa.table(columns, layout.names)
         self._bytes_per_row = size / len(lines)
-
-    def _open(self, mode: str, **settings: Any) -> Any:
-        storage = self._options.storage_options or {}
-        filesystem, path = fsspec.url_to_fs(self._path, **storage)
-        return filesystem.open(
-            path, mode, compression=fsspec.utils.infer_compression(path.lower()), **settings
-        )
 
     def _lines(self) -> Iterator[str]:
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        with self._open("r", encoding=encoding, newline="") as file:
+        with open_file(
+            self._path, self.options.storage_options, "r", encoding=encoding, newline=""
+        ) as file:
             try:
                 yield from file
             except UnicodeError:
@@ -88,12 +83,25 @@ class CsvTable:
                 )
         return InputError(f"{public(self._path)} cannot be read ({error}). Check its quotes.")
 
-    def _tables(self) -> Iterator[pa.Table]:
+    def _aligned_tables(self, keys: list[str]) -> Iterator[pa.Table]:
+        """Arrow cannot take a run of spaces for one separator."""
+        rows = self._rows()
+        while batch := [
+            row.cells for row in islice(rows, int(_BLOCK_BYTES / self._bytes_per_row) + 1)
+        ]:
+            if {*map(len, batch)} != {len(keys)}:
+                raise self._explain(ValueError())
+            yield pa.table(
+                [pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)], keys
+            )
+
+    def _tables(self, wanted: set[str]) -> Iterator[pa.Table]:
         layout = self._layout
+        keys = [name if name in wanted else f"\0{i}" for i, name in enumerate(layout.names)]
+        if layout.delimiter == ALIGNED:
+            yield from self._aligned_tables(keys)
+            return
         # Cells arrive as text, so that no cell is guessed at and a bad one can be named.
-        keys = [
-            name if name in self.plan.columns else f"\0{i}" for i, name in enumerate(layout.names)
-        ]
         settings = (
             pyarrow.csv.ReadOptions(
                 column_names=keys,
@@ -114,29 +122,29 @@ class CsvTable:
                 null_values=[""],
             ),
         )
-        with self._open("rb") as file:
+        with open_file(self._path, self.options.storage_options) as file:
             try:
                 for batch in pyarrow.csv.open_csv(file, *settings):
                     yield pa.Table.from_batches([batch])
             except pa.ArrowInvalid as error:
                 raise self._explain(error) from None
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, plan: Plan) -> Iterator[Batch]:
         n_read = n_blank = 0
         last: list[str] = []
-        for table in self._tables():
+        for table in self._tables(set(plan.columns)):
             filled = _without_blank_rows(table)
             n_blank += len(table) - len(filled)
-            if self.plan.ids:  # as numbers are, after a separator and a space
-                place = filled.column_names.index(self.plan.ids)
-                filled = filled.set_column(place, self.plan.ids, pc.utf8_trim(filled[place], " "))
+            if plan.ids:  # as numbers are, after a separator and a space
+                place = filled.column_names.index(plan.ids)
+                filled = filled.set_column(place, plan.ids, pc.utf8_trim(filled[place], " "))
             if len(filled):
-                yield self.plan.read(filled, lambda row, first=n_read: self._line_of(first + row))  # type: ignore[misc]
+                yield plan.read(filled, lambda row, first=n_read: self._line_of(first + row))  # type: ignore[misc]
                 n_read, last = (
                     n_read + len(filled),
-                    [column[-1].as_py() or "" for column in filled.columns],
+                    [column[-1].as_py() or "" for column in filled.columns[:2]],
                 )
-        if label := next(filter(_TOTAL.fullmatch, last[:2]), None):
+        if label := next(filter(_TOTAL.fullmatch, last), None):
             raise InputError(
                 f"{self._line_of(n_read - 1)}, the last, is headed {label!r} and so seems to "
                 "sum up the others. Remove it, or move it up if it is a sample."
@@ -149,7 +157,7 @@ class CsvTable:
         room, batches = usable_memory(free_now=True) // 3, []
         size = Path(self._path).stat().st_size if Path(self._path).is_file() else 0
         expected, held = int(size / self._bytes_per_row * self.plan.n_features * 8), 0
-        for batch in self.batches():
+        for batch in self.batches(self.plan):
             held += batch.data.nbytes
             if (needed := max(expected, held)) > room:
                 raise InputError(

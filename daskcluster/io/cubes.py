@@ -1,6 +1,7 @@
 """Labelled N-dimensional arrays as `Samples`."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -11,47 +12,27 @@ from daskcluster.blocks.conversion import as_working_rows
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.cf import decoded, helper_names, map_dimensions
 from daskcluster.io.options import ReadOptions, listed, spelled
 from daskcluster.io.samples import Samples, as_matrix, as_numbers
 
 COSLAT = "coslat"
-_PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
-_VALIDITY = {"valid_range", "valid_min", "valid_max"}
 
 
-def is_packed(attrs: Any) -> bool:
-    return bool((_PACKING | _VALIDITY) & set(attrs))
+def choose_variables(
+    dims: dict[str, tuple[Any, ...]], options: ReadOptions, helpers: Collection[str] = ()
+) -> list[str]:
+    """Pick from the arrays of a file, given their dimensions; by default the one with the most.
 
-
-def decoded(cube: xr.DataArray) -> xr.DataArray:
-    """Apply the CF attributes that scale values or mark them missing."""
-    if not is_packed(cube.attrs):
-        return cube
-    attrs, encoding = cube.attrs, cube.encoding
-    bare = xr.Dataset({"values": cube.variable})
-    values = xr.decode_cf(bare, decode_times=False, decode_timedelta=False, decode_coords=False)
-    result = cube.copy(data=values["values"].data).drop_attrs(deep=False)
-    if _VALIDITY & set(attrs):  # xarray leaves these alone
-        ends = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
-        limits = np.array(attrs.get("valid_range", ends), np.float64)
-        packing = encoding | attrs
-        if np.dtype(encoding.get("dtype", cube.dtype)).kind in "iu" and all(limits % 1 == 0):
-            # They count packed units; the half keeps rounding from shutting out the limits.
-            limits = (limits + np.array([-0.5, 0.5])) * packing.get("scale_factor", 1)
-            limits = np.sort(limits + packing.get("add_offset", 0))
-        result = result.where((result >= limits[0]) & (result <= limits[1]))
-    return result
-
-
-def choose_variables(dims: dict[str, tuple[Any, ...]], options: ReadOptions) -> list[str]:
-    """Pick from the arrays of a file, given their dimensions; by default the one with the most."""
+    helpers : those that only describe others
+    """
     wanted = options.variable
     for name in (*wanted, options.weights_name):
         if name is not None and name not in dims:
             raise InputError(f"There is no variable {name!r}; there are {listed(list(dims))}.")
     if wanted:
         return list(wanted)
-    names = [name for name in dims if name != options.weights_name]
+    names = [name for name in dims if name != options.weights_name and name not in helpers]
     most = max((len(dims[name]) for name in names), default=0)
     candidates = [name for name in names if len(dims[name]) == most]
     if len(candidates) != 1:
@@ -64,7 +45,9 @@ def choose_variables(dims: dict[str, tuple[Any, ...]], options: ReadOptions) -> 
     return candidates
 
 
-def sample_dimensions(dims: tuple[Any, ...], options: ReadOptions) -> tuple[Any, ...]:
+def sample_dimensions(
+    dims: tuple[Any, ...], options: ReadOptions, on_map: tuple[Any, ...] = ()
+) -> tuple[Any, ...]:
     """Return the dimensions that index samples; the rest are features."""
     if not options.sample_dims:
         fitted = getattr(options.fitted, "dims", ())
@@ -73,9 +56,9 @@ def sample_dimensions(dims: tuple[Any, ...], options: ReadOptions) -> tuple[Any,
         if len(dims) > 2:
             raise InputError(
                 f"The array has dimensions {listed(dims)}. Name those that index samples, as in "
-                f"{spelled('sample_dims', list(dims[1:]))}; the rest become features."
+                f"{spelled('sample_dims', list(on_map or dims[1:]))}; the rest become features."
             )
-        return dims[:1]
+        return on_map or dims[:1]
     by_position = {str(i): dim for i, dim in enumerate(dims)}
     chosen = tuple(by_position.get(str(dim), dim) for dim in options.sample_dims)
     if len(set(chosen) & set(dims)) != len(chosen):
@@ -84,7 +67,7 @@ def sample_dimensions(dims: tuple[Any, ...], options: ReadOptions) -> tuple[Any,
 
 
 def dataset_sample_dimensions(
-    dims: tuple[Any, ...], n_variables: int, options: ReadOptions
+    dims: tuple[Any, ...], n_variables: int, options: ReadOptions, attributes: dict[str, Any]
 ) -> tuple[Any, ...]:
     """Like `sample_dimensions`, but several variables, or a fit on one feature, need no more."""
     fitted = options.fitted
@@ -93,7 +76,7 @@ def dataset_sample_dimensions(
     return (
         dims
         if (only_variables or single) and not options.sample_dims
-        else sample_dimensions(dims, options)
+        else sample_dimensions(dims, options, map_dimensions(dims, attributes))
     )
 
 
@@ -156,16 +139,20 @@ def read_dataset(dataset: xr.Dataset, options: ReadOptions) -> Samples:
     dims = {str(name): variable.dims for name, variable in dataset.data_vars.items()}
     if options.weights_name in dataset.coords:
         dims[str(options.weights_name)] = ()
-    names = choose_variables(dims, options)
+    attributes = {str(name): v.encoding | v.attrs for name, v in dataset.variables.items()}
+    names = choose_variables(dims, options, helper_names(attributes))
     cube = stacked(dataset, names)
     own_dims = tuple(dim for dim in cube.dims if len(names) == 1 or dim != "variable")
-    row_dims = dataset_sample_dimensions(own_dims, len(names), options)
+    row_dims = dataset_sample_dimensions(own_dims, len(names), options, attributes)
     feature_dims = tuple(str(dim) for dim in cube.dims if dim not in row_dims)
     samples = Samples.of_matrix(flattened(cube, row_dims))
+    features = Axes.of(cube, feature_dims) if feature_dims else samples.features
+    # A single variable's units hold whatever it is called.
+    units = {name * (len(names) > 1): attributes[name].get("units") for name in names}
     samples = replace(
         samples,
         rows=Axes.of(cube, row_dims),
-        features=Axes.of(cube, feature_dims) if feature_dims else samples.features,
+        features=replace(features, units={name: str(unit) for name, unit in units.items() if unit}),
         reading={"variable": names} if len(dims) > 1 else {},
     )
     if options.weights_name is None:

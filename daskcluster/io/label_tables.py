@@ -1,9 +1,12 @@
 """Write labels as a Parquet or CSV table, beside each row's id or coordinates."""
 
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
+import dask
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +16,11 @@ import pyarrow.parquet
 from daskcluster.engine.scheduler import large_graphs_allowed
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.options import ReadOptions
 from daskcluster.io.paths import AnyPath, table_format
+from daskcluster.io.places import Place
+from daskcluster.io.readers import open_table
+from daskcluster.io.samples import Samples
 from daskcluster.io.staging import Resumable, new_file
 
 _BATCH_ROWS = 2**21
@@ -33,9 +40,10 @@ def _batches(rows: Axes, results: Any, names: list[str]) -> Iterator[pa.Table]:
     for start, stop in pairwise([0, *ends.tolist()]):
         ids = rows.describe(slice(start, stop)) or {"row": np.arange(start, stop)}
         with large_graphs_allowed():
-            values = np.asarray(results[start:stop])
+            ids, values = dask.compute(ids, results[start:stop])  # together, from one reading
         columns = {
-            f"input_{n}" if n in names else n: _as_arrow(column) for n, column in ids.items()
+            f"input_{n}" if n in names else n: _as_arrow(np.asarray(column))
+            for n, column in ids.items()
         }
         columns["label"] = pa.array(values[:, 0].astype(np.int32))
         for i, name in enumerate(names[1:], 1):
@@ -55,6 +63,21 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
     return pa.table(columns, _as_text_only(pa.array(table.column_names)).to_pylist())
 
 
+def check_holds_no_data(path: AnyPath, samples: Samples) -> None:
+    """Refuse to replace the file that a frame was read from, which the frame itself cannot tell."""
+    features = {*(samples.features.names or ())} - {*samples.rows.coords, "label", "distance"}
+    if not features or not Place.of(path).exists():
+        return
+    with suppress(InputError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        columns = open_table(path, ReadOptions()).head.column_names
+        if {name.partition("[")[0] for name in features} <= {n.partition("[")[0] for n in columns}:
+            raise FileExistsError(
+                f"{path} holds the columns that are being labelled, so it is never replaced. "
+                "Choose another output."
+            )
+
+
 def write_label_table(
     path: AnyPath,
     rows: Axes,
@@ -65,8 +88,6 @@ def write_label_table(
 ) -> None:
     """Write (n_rows, len(names)) `results`, whose first column is "label", a batch at a time."""
     kind = table_format(path)
-    if kind is None:
-        raise InputError(f"{path} must end in .parquet, .csv or .tsv.")
     tables = _batches(rows, results, names)
     with new_file(path, overwrite, job) as file:
         if kind == "parquet":

@@ -1,15 +1,19 @@
-"""Labels in any form, as one flat NumPy or Dask array."""
+"""Labels in any form, as one flat NumPy or Dask array with the rows that they belong to."""
 
+from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from daskcluster.errors import InputError
-from daskcluster.io.axes import is_lazy
+from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.ids import on_grid_of, places_by_id, plain_name
 from daskcluster.io.options import ReadOptions, listed
 from daskcluster.io.paths import AnyPath, existing, public
 from daskcluster.io.readers import kind_of, open_table
+from daskcluster.io.remote import open_file
 
 _USUAL_NAMES = ("labels", "label")
 
@@ -25,71 +29,100 @@ def _choose(names: list[str], name: str | None, path: AnyPath) -> str:
     return usual[0]
 
 
-def read_labels(path: AnyPath, name: str | None = None, **reading: Any) -> Any:
-    """Read a run store's labels, or a column or array of a file. Text is fine."""
+class Labels(NamedTuple):
+    values: Any
+    rows: Axes
+
+    def in_order_of(self, rows: Axes, of_what: str) -> Any:
+        """Return a label for each of these rows: by id or coordinates if both sides have them."""
+        if len(rows.dims) > 1 and set(rows.dims) == set(self.rows.dims):
+            values = on_grid_of(self.values, self.rows, rows)
+        elif (places := places_by_id(self.rows, rows)) is not None:
+            return self.values if isinstance(places, slice) else np.asarray(self.values)[places]
+        else:
+            values = self.values
+            for side in (self.rows, rows):
+                side.check_order("labels", "Give both the same ids, or call persist() first.")
+        if len(values) != (n_rows := np.prod(rows.shape)):
+            raise InputError(
+                f"There are {len(values):,} labels for {n_rows:,} {of_what}; give one for each."
+            )
+        return values
+
+
+def _read_column(path: AnyPath, name: str | None, beside: Axes | None, reading: Any) -> Labels:
+    from daskcluster.io.columns import find_ids
+
+    table = open_table(path, ReadOptions(**reading))
+    name = _choose(table.head.column_names, name, path)
+    others = [other for other in table.head.column_names if other != name]
+    wanted = {plain_name(other) for other in (beside.coords if beside else ())}
+    ids = [other for other in others if plain_name(other) in wanted]
+    if not ids and (found := find_ids(table.head, table.options, table.index, others)[0]):
+        ids = [found] if found != name else []
+    values = table.column(name)
+    return Labels(values, Axes.of_table(len(values), {other: table.column(other) for other in ids}))
+
+
+def read_labels(
+    path: AnyPath, name: str | None = None, beside: Axes | None = None, **reading: Any
+) -> Labels:
+    """Read a run store's labels, or a column or array of a file. Text is fine.
+
+    beside : the rows that they will be compared with, whose ids a table may hold too
+    """
     kind = kind_of(path)
     if kind == "zarr":
         from daskcluster.io.checked_store import open_node
         from daskcluster.io.zarr_reading import read_label_array
 
         node = open_node(path)
-        arrays = dict(node.arrays()) if hasattr(node, "arrays") else {"labels": node}
-        return read_label_array(arrays[_choose(sorted(arrays), name, path)])
+        names = sorted(node.array_keys()) if hasattr(node, "array_keys") else ["labels"]
+        return as_labels(read_label_array(node, _choose(names, name, path)))
     if kind in ("csv", "parquet"):
-        table = open_table(path, ReadOptions(**reading), lambda names: _choose(names, name, path))
-        return np.concatenate([batch.ids for batch in table.batches()])
-    if kind == "npy":
-        return np.load(existing(path))
-    if kind not in ("npz", "mat"):
+        return _read_column(path, name, beside, reading)
+    if kind not in ("npy", "npz", "mat"):
         raise InputError(f"{public(path)} cannot hold labels. Give Zarr, a table, or a NumPy file.")
     import scipy.io
 
-    arrays = np.load(existing(path)) if kind == "npz" else scipy.io.loadmat(existing(path))
-    return arrays[_choose([key for key in arrays if not key.startswith("__")], name, path)]
+    with open_file(existing(path), None) as file:
+        arrays = scipy.io.loadmat(file) if kind == "mat" else np.load(file)
+        if kind == "npy":
+            return as_labels(arrays)
+        names = [key for key in arrays if not key.startswith("__")]
+        return as_labels(arrays[_choose(names, name, path)])
 
 
-def as_labels(labels: Any) -> Any:
+def _flat(values: Any) -> Any:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(values.mask, np.nan, values.data.astype(object)).reshape(-1)
+    if not is_lazy(values):
+        return np.asarray(values).reshape(-1)
+    return (values.copy().compute_chunk_sizes() if np.isnan(values.size) else values).reshape(-1)
+
+
+def _of_dask_series(series: Any) -> Labels:
+    from daskcluster.io.dask_tables import is_shuffled
+
+    if is_shuffled(series):  # only one computation keeps its labels and its index together
+        values, rows = as_labels(series.compute())
+        return Labels(values, replace(rows, has_order=False))
+    series = series.astype(object) if hasattr(series, "cat") else series
+    values = _flat(series.to_dask_array(lengths=True))
+    name = series.index.name
+    ids = {} if name is None else {str(name): series.index.to_dask_array(values.chunks[0])}
+    return Labels(values, Axes.of_table(len(values), ids))
+
+
+def as_labels(labels: Any, beside: Axes | None = None) -> Labels:
+    if isinstance(labels, Labels):
+        return labels
     if isinstance(labels, str | PathLike):
-        labels = read_labels(labels)
+        return read_labels(labels, beside=beside)
     if hasattr(labels, "to_dask_array"):
-        labels = labels.astype(object if hasattr(labels, "cat") else labels.dtype).to_dask_array(
-            lengths=True
-        )
-    labels = labels.data if hasattr(labels, "dims") else labels
-    if not is_lazy(labels):
-        if isinstance(labels, np.ma.MaskedArray):
-            labels = np.ma.filled(labels.astype(object), -1)
-        return np.asarray(labels).reshape(-1)
-    return (labels.copy().compute_chunk_sizes() if np.isnan(labels.size) else labels).reshape(-1)
-
-
-def in_order_of(labels: Any, others: Any) -> Any:
-    """Line up a Series or a DataArray with another by its labels, rather than by position."""
-    if hasattr(labels, "dims") and set(labels.dims) == set(getattr(others, "dims", ())):
-        labels = labels.transpose(*others.dims)
-        moved = {
-            d: others.indexes[d]
-            for d in labels.indexes
-            if d in others.indexes and not labels.indexes[d].equals(others.indexes[d])
-        }
-        try:
-            return labels.sel(moved)
-        except KeyError:
-            raise InputError("The labels are not on the same grid. Reindex them first.") from None
-    if all(hasattr(side, "iloc") and not hasattr(side, "dask") for side in (labels, others)):
-        index = labels.index
-        if (
-            index.is_unique
-            and not index.equals(others.index)
-            and others.index.isin(index).all()
-            and len(index) == len(others)
-        ):
-            return labels.reindex(others.index)
-    return labels
-
-
-def check_length(labels: Any, n_rows: int, of_what: str) -> None:
-    if len(labels) != n_rows:
-        raise InputError(
-            f"There are {len(labels):,} labels for {n_rows:,} {of_what}; give one for each."
-        )
+        return _of_dask_series(labels)
+    if hasattr(labels, "dims"):
+        return Labels(_flat(labels.data), Axes.of(labels, labels.dims))
+    values = _flat(labels)
+    index = labels.index if isinstance(labels, pd.Series) else None
+    return Labels(values, Axes.of_table(len(values), {}, index))

@@ -1,6 +1,8 @@
 """Line up the features of new rows with those that a model was fitted on."""
 
 import math
+import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,10 @@ import pandas as pd
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
 from daskcluster.io.options import listed
+from daskcluster.io.periods import calendar_of, is_like_period
 from daskcluster.io.samples import Samples
+
+_UNIT_NAMES = {"kelvin": "K", "celsius": "C", "percent": "%", "metre": "m", "meter": "m"}
 
 
 def select_features(samples: Samples, wanted: tuple[str, ...]) -> Samples:
@@ -18,10 +23,31 @@ def select_features(samples: Samples, wanted: tuple[str, ...]) -> Samples:
     names, picks = samples.features.names, []
     if names is None:
         raise InputError("columns= (--columns) needs features with names, and these have none.")
-    for name in wanted:
-        parts = [i for i, other in enumerate(names) if other.startswith(f"{name}[")]
-        picks += parts or [names.index(find_name(name, names))]
-    return samples.with_features(picks, Axes.named_features([names[i] for i in picks]))
+    places = {name: place for place, name in enumerate(names)}
+    for name in map(str, wanted):
+        if name in places:
+            picks.append(places[name])
+        else:
+            parts = [i for i, other in enumerate(names) if other.startswith(f"{name}[")]
+            picks += parts or [places[find_name(name, names)]]
+    features = Axes.named_features([names[i] for i in picks])
+    return samples.with_features(picks, replace(features, units=samples.features.units))
+
+
+def _plain_unit(unit: str) -> str:
+    """Spell the usual ways to write one unit alike."""
+    unit = re.sub(r"^(degrees?|deg|°)[ _]?(?=.)|\*\*|\^", "", unit.strip(), flags=re.I)
+    unit = re.sub(r"\s*/\s*([a-zA-Z]+)(\d?)", lambda per: f" {per[1]}-{per[2] or 1}", unit)
+    return _UNIT_NAMES.get(unit.lower(), unit)
+
+
+def _check_units(new: Axes, fitted: Axes) -> None:
+    for name, unit in fitted.units.items():
+        if _plain_unit(theirs := new.units.get(name, unit)) != _plain_unit(unit):
+            raise InputError(
+                f"The model was fitted on {name or 'values'} in {unit!r}, but the new ones are in "
+                f"{theirs!r}. Convert them, and set their units attribute to match."
+            )
 
 
 def _order_along(dim: str, new: Axes, fitted: Axes) -> np.ndarray:
@@ -31,8 +57,18 @@ def _order_along(dim: str, new: Axes, fitted: Axes) -> np.ndarray:
         ours, theirs = (pd.Index(np.asarray(axes.coords[dim][1])) for axes in (new, fitted))
         if ours.is_unique and theirs.isin(ours).all():
             return ours.get_indexer(theirs)
-        # Another period of the same length is a fair thing to label; another band is not.
-        is_time = ours.dtype.kind == "M" or hasattr(ours[0], "calendar")
+        # Another period like the fitted one is a fair thing to label; another band is not.
+        is_time = calendar_of(new.coords[dim]) is not None
+        if (
+            is_time
+            and length == expected
+            and not is_like_period(new.coords[dim], fitted.coords[dim])
+        ):
+            raise InputError(
+                f"The model was fitted on {dim} from {theirs[0]} to {theirs[-1]}, and {ours[0]} to "
+                f"{ours[-1]} falls otherwise in the year, week or day. Select a period like it, or "
+                "drop that coordinate to go by position."
+            )
         close = (
             length == expected
             and ours.dtype.kind == theirs.dtype.kind == "f"
@@ -53,6 +89,7 @@ def _order_along(dim: str, new: Axes, fitted: Axes) -> np.ndarray:
 def match_features(samples: Samples, fitted: Axes, model_name: str) -> Samples:
     """Reorder features by name where both sides have names, and otherwise go by position."""
     new = samples.features
+    _check_units(new, fitted)
     if new.names and fitted.names and new.names != fitted.names:
         samples = select_features(samples, tuple(fitted.names))
     elif new.labelled and fitted.labelled and not (new.names and fitted.names):

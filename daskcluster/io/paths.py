@@ -8,6 +8,12 @@ from daskcluster.errors import InputError
 
 AnyPath = str | PathLike[str]
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_OTHER_FORMATS = """
+    .arrow .bmp .cdf .csv .dat .data .db .doc .docx .dta .feather .geojson .gif .gpkg .grib .h5
+    .h5ad .hdf .hdf5 .htm .html .joblib .jpeg .jpg .json .jsonl .mat .md .nc .nc4 .npy .npz .ods
+    .onnx .orc .parq .parquet .pdf .pickle .pkl .png .pq .pt .rds .sav .shp .sqlite .svg .tab .tar
+    .tif .tiff .tsv .txt .webp .xls .xlsx .xml .yaml .zarr .zip
+"""
 
 
 def is_url(path: AnyPath) -> bool:
@@ -16,8 +22,9 @@ def is_url(path: AnyPath) -> bool:
 
 def public(text: AnyPath) -> str:
     """Return a path or a message without the password or the signature of any URL in it."""
+    container = r"((?:abfs|wasb)s?://[\w-]+@|://)"  # Azure's names stand where a user's would
     password = r"(?:[^/\s:]*:(?!\d+/)[^@\s]*@|[^/\s]*@)?"  # it may hold a slash; a port is none
-    return re.sub(rf"(://){password}([^?\s]*)(?:\?[^\s'\"]*)?", r"\1\2", fspath(text))
+    return re.sub(rf"{container}{password}([^?\s]*)(?:\?[^\s'\"]*)?", r"\1\2", fspath(text))
 
 
 def existing(path: AnyPath) -> str:
@@ -43,6 +50,16 @@ def suffix(path: AnyPath) -> str:
     """Return the lower-case ending that tells the format, looking past one for compression."""
     name = Path(public(path).lower())
     return (name.with_suffix("") if name.suffix in _COMPRESSIONS else name).suffix
+
+
+def check_ending(path: AnyPath, kind: str, *own_endings: str) -> None:
+    """Refuse an output whose name promises another format than it would have."""
+    ending = Path(public(path)).suffix.lower()
+    if ending in (*_COMPRESSIONS, *_OTHER_FORMATS.split()) and ending not in own_endings:
+        raise InputError(
+            f"{public(path)} would be {kind}, not a {ending} file. End it in {own_endings[0]}. "
+            "Tables of labels, as .parquet, .csv or .tsv, come from write_labels and --table."
+        )
 
 
 def table_format(path: AnyPath) -> str | None:

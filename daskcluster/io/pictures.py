@@ -2,22 +2,31 @@
 
 from dataclasses import replace
 
-import fsspec
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLEFORMAT, SAMPLESPERPIXEL, TiffImageFile
 
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
 from daskcluster.io.options import ReadOptions, spelled
 from daskcluster.io.paths import public
+from daskcluster.io.remote import open_file
 from daskcluster.io.samples import Samples
 
 _BRIGHT, _LEVELS_PER_WEIGHT = 128, 16
+_MAP_TAGS = (
+    33550,
+    33922,
+    34264,
+    34735,
+    42112,
+    42113,
+)  # GeoTIFF's, and GDAL's for scale and no-data
 
 
 def open_picture(path: str, storage_options: dict | None = None) -> Image.Image:
     """Load a picture upright, as a viewer shows it."""
-    with fsspec.open(path, **storage_options or {}) as file:
+    with open_file(path, storage_options) as file:
         try:
             picture: Image.Image = Image.open(file)
             n_frames = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
@@ -29,6 +38,27 @@ def open_picture(path: str, storage_options: dict | None = None) -> Image.Image:
             f"{public(path)} holds {n_frames} frames. Save the one to cluster by itself."
         )
     return picture
+
+
+def _is_plain(path: str, options: ReadOptions) -> bool:
+    """Tell whether Pillow reads all that a file holds. It keeps 8 bits of at most three colours."""
+    with open_file(path, options.storage_options) as file:
+        is_tiff = file.read(4)[:2] in (b"II", b"MM")
+        try:
+            picture = Image.open(file)
+        except (OSError, Image.DecompressionBombError):
+            return not is_tiff
+        if picture.format == "PNG" and ";16" in str(picture.tile[0][3]):
+            return _is_deep(picture) and not picture.has_transparency_data
+        if not isinstance(picture, TiffImageFile):
+            return True
+        tags, n_bands = picture.tag_v2, picture.tag_v2.get(SAMPLESPERPIXEL, 1)
+        if picture.n_frames > 1 or any(tag in tags for tag in _MAP_TAGS):
+            return False
+        bits, is_unsigned = max(tags.get(BITSPERSAMPLE, [1])), {*tags.get(SAMPLEFORMAT, [1])} == {1}
+        has_all_bands = n_bands == len(picture.getbands()) and picture.mode not in ("RGBA", "LA")
+        is_whole = is_unsigned and bits <= (16 if n_bands == 1 else 8)
+        return has_all_bands and (is_whole or picture.mode == "F")
 
 
 def _is_deep(picture: Image.Image) -> bool:
@@ -85,5 +115,9 @@ def _as_points(picture: Image.Image) -> Samples:
 def read_picture(path: str, options: ReadOptions) -> Samples:
     options.allow("a picture", "picture", "columns")
     mode = options.picture or "colors"
+    if mode == "colors" and not _is_plain(path, options):
+        from daskcluster.io.rasters import read_raster
+
+        return replace(read_raster(path, options), reading={"picture": mode})
     read = _as_colors if mode == "colors" else _as_points
     return replace(read(open_picture(path, options.storage_options)), reading={"picture": mode})

@@ -13,9 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from daskcluster.errors import InputError
 from daskcluster.io.paths import AnyPath, existing, is_url, public
-
-# Other jobs write there too, so a remembered listing could be wrong.
-UNCACHED = {"use_listings_cache": False}
+from daskcluster.io.remote import UNCACHED
 
 
 def sync_to_disk(path: AnyPath) -> None:

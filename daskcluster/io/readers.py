@@ -13,8 +13,9 @@ import numpy as np
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
 from daskcluster.io.options import ReadOptions
+from daskcluster.io.origin import Origin
 from daskcluster.io.paths import AnyPath, existing, is_url, public, suffix
-from daskcluster.io.places import UNCACHED, Place
+from daskcluster.io.places import Place
 from daskcluster.io.samples import Samples, as_numbers
 
 _SUFFIXES = {
@@ -79,9 +80,11 @@ def read_options(weights: Any = None, **settings: Any) -> ReadOptions:
 
 def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
     """Do what `open_samples` does, taking any field of `ReadOptions`."""
+    if is_shuffled_pair(source, weights):
+        source, weights = source.assign(sample_weight_=weights), "sample_weight_"
     options = read_options(weights, **settings)
     samples = (
-        replace(_read_path(source, options), origin=(existing(source), options))
+        replace(_read_path(source, options), origin=Origin(existing(source), options))
         if isinstance(source, str | PathLike)
         else _read_object(source, options)
     )
@@ -118,7 +121,8 @@ def read_like(
         if not settings.get(name) and _takes(source, name):
             settings[name] = value
     samples = read(source, fitted=features, **settings)
-    if samples.features.coords or samples.features.labelled or samples.shape[1:] != features.shape:
+    new = samples.features
+    if new.coords or new.labelled or new.units or new.shape != features.shape:
         from daskcluster.io.matching import match_features
 
         return match_features(samples, features, model_name)
@@ -143,6 +147,14 @@ def _is_a(value: Any, module: str, *names: str) -> bool:
     return library is not None and isinstance(value, tuple(getattr(library, n) for n in names))
 
 
+def is_shuffled_pair(table: Any, column: Any) -> bool:
+    """Tell a Dask table and Series that keep their rows together only as one table."""
+    are_lazy = _is_a(table, "dask.dataframe", "DataFrame", "Series") and _is_a(
+        column, "dask.dataframe", "Series"
+    )
+    return are_lazy and any(map(_reader("dask_tables").is_shuffled, (table, column)))
+
+
 def _is_table(source: Any) -> bool:
     if isinstance(source, str | PathLike):
         return kind_of(source) in ("csv", "parquet")
@@ -153,6 +165,8 @@ def _aligned(weights: Any, samples: Samples) -> Any:
     """Match labelled weights to the rows by label rather than by position."""
     if _is_a(weights, "xarray", "DataArray") and samples.rows.labelled:
         return _reader("cubes").flat_weights(weights, samples.rows)
+    if _is_a(weights, "dask.dataframe", "Series") and _reader("dask_tables").is_shuffled(weights):
+        replace(samples.rows, has_order=False).check_order("sample_weight")
     index = samples.rows.index
     if (
         _is_a(weights, "pandas", "Series")
@@ -191,29 +205,11 @@ def kind_of(path: AnyPath) -> str:
     return kind or "zarr"
 
 
-def listing(samples: Samples) -> list[Any] | None:
-    """Return what changes whenever the samples' files do, without reading them; None if unknown."""
-    import fsspec
-
-    if samples.origin is None or samples.origin[0].startswith("http"):
-        return None
-    path, options = samples.origin
-    filesystem, root = fsspec.url_to_fs(path, **UNCACHED | (options.storage_options or {}))
-    files = [
-        (name.removeprefix(root), facts["size"], str(facts.get("ETag") or facts.get("mtime")))
-        for name, facts in sorted(filesystem.find(root, detail=True).items())
-    ]
-    return [files, repr(replace(options, storage_options=None, fitted=None)), samples.reading]
-
-
-def open_table(path: AnyPath, options: ReadOptions, label_column: Any = None) -> Any:
-    """Open a CSV or Parquet file; it has a `plan`, `batches()` and `samples()`.
-
-    `label_column` picks from the column names the only one to read, as the batches' `ids`.
-    """
+def open_table(path: AnyPath, options: ReadOptions) -> Any:
+    """Open a CSV or Parquet file as a `Table`, which also has `samples()`."""
     if kind_of(path) == "csv":
-        return _reader("csv_reading").CsvTable(existing(path), options, label_column)
-    return _reader("parquet_reading").ParquetTable(existing(path), options, label_column)
+        return _reader("csv_reading").CsvTable(existing(path), options)
+    return _reader("parquet_reading").ParquetTable(existing(path), options)
 
 
 def _read_path(path: AnyPath, options: ReadOptions) -> Samples:
@@ -249,7 +245,7 @@ def _read_object(source: Any, options: ReadOptions) -> Samples:
     if _is_a(source, "pandas", "DataFrame"):
         return _reader("frames").read_pandas(source, options)
     if _is_a(source, "dask.dataframe", "DataFrame"):
-        return _reader("frames").read_dask_frame(source, options)
+        return _reader("dask_tables").read_dask_frame(source, options)
     if hasattr(source, "to_pandas") or (isinstance(source, np.ndarray) and source.dtype.names):
         return _reader("frames").read_records(source, options)
     options.allow("an array", "sample_dims")

@@ -1,6 +1,7 @@
 """A fitted model, and optionally its labels and scores, as a Zarr group that xarray opens."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -12,6 +13,7 @@ import zarr
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
 from daskcluster.io.checked_store import open_node
+from daskcluster.io.origin import paths_read
 from daskcluster.io.paths import AnyPath, public
 from daskcluster.io.staging import Resumable
 from daskcluster.io.stored_axes import (
@@ -57,7 +59,7 @@ def _describe_model(model: Any) -> xr.Dataset:
         settings["random_state"] = model.seed_
     return dataset.assign_attrs(
         {name.rstrip("_"): _plain(getattr(model, name)) for name in model._stored_values},
-        estimator=type(model).__name__,
+        estimator=model._method().__name__,
         settings=settings,
         reading=model._reading,
         library_versions={library: version(library) for library in _LIBRARIES},
@@ -116,8 +118,20 @@ def write_run(
         group.attrs.update(attrs)
 
 
-def _open_run(path: AnyPath) -> zarr.Group:
-    group, path = open_node(path), public(path)
+@contextmanager
+def _opened_run(path: AnyPath) -> Iterator[zarr.Group]:
+    try:
+        yield _whole_run(open_node(path), public(path))
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"The metadata of {public(path)} is damaged ({type(error).__name__}: {error}). Copy or "
+            "write it again."
+        ) from None
+
+
+def _whole_run(group: Any, path: str) -> zarr.Group:
     if not isinstance(group, zarr.Group) or "estimator" not in group.attrs:
         raise InputError(f"{path} holds no model. Give a run store, or a path from model.save.")
     attrs: Mapping[str, Any] = group.attrs
@@ -132,7 +146,14 @@ def _open_run(path: AnyPath) -> zarr.Group:
 
 
 def read_run(path: AnyPath, class_named: Callable[[str], Any]) -> Any:
-    group = _open_run(path)
+    with _opened_run(path) as group:
+        model = _read_model(group, class_named)
+        model._facts(), model._labeller()  # these fail now, rather than later, if a part is lacking
+    model._inputs = paths_read(path)
+    return model
+
+
+def _read_model(group: zarr.Group, class_named: Callable[[str], Any]) -> Any:
     attrs: dict[str, Any] = dict(group.attrs)
     kind = class_named(attrs["estimator"])
     dataset = open_dataset(dict(group.arrays()), fill_absent=False)
@@ -162,7 +183,11 @@ def read_run(path: AnyPath, class_named: Callable[[str], Any]) -> Any:
 
 def read_evidence(path: AnyPath, criteria: list[str]) -> dict[str, Any] | None:
     """Return the fields of the `Choice` in a store, but for its models; or None if it has none."""
-    group = _open_run(path)
+    with _opened_run(path) as group:
+        return _read_evidence(group, criteria)
+
+
+def _read_evidence(group: zarr.Group, criteria: list[str]) -> dict[str, Any] | None:
     attrs: dict[str, Any] = dict(group.attrs)
     if "selection" not in attrs:
         return None
@@ -185,7 +210,11 @@ def read_evidence(path: AnyPath, criteria: list[str]) -> dict[str, Any] | None:
 
 def read_provenance(path: AnyPath) -> dict[str, Any]:
     """Return what a store says of how it was made, for people to read."""
-    attrs: dict[str, Any] = dict(_open_run(path).attrs)
+    with _opened_run(path) as group:
+        return _describe_making(dict(group.attrs))
+
+
+def _describe_making(attrs: dict[str, Any]) -> dict[str, Any]:
     versions = {"daskcluster": attrs["daskcluster_version"]} | attrs["library_versions"]
     groups = {
         "Settings": attrs["settings"],

@@ -1,6 +1,8 @@
 """The one type that every input becomes."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from daskcluster.blocks.conversion import as_working_rows, working_type
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.origin import Origin
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +23,8 @@ class Samples:
     reading : the options that a model fitted on these rows needs to read others like them
     extent : (n_features,) the size of the frame around the rows, if that is more than their range
     by_columns : `data` in the store's own chunks, where reading it by rows would be wasteful
-    origin : the path that the rows come from and the `ReadOptions` it was opened with, or None
+    origin : the path that the rows come from, or None
+    partitions : those of the Dask table that the rows come from, or None
     unchosen : "file" or "frame" if the features are a table's columns that nobody named; or None
     """
 
@@ -31,7 +35,8 @@ class Samples:
     reading: dict[str, Any] = field(default_factory=dict)
     extent: np.ndarray | None = None
     by_columns: Any = None
-    origin: tuple[str, Any] | None = None
+    origin: Origin | None = None
+    partitions: Any = None
     unchosen: str | None = None
 
     @classmethod
@@ -61,6 +66,8 @@ class Samples:
         weights = as_numbers(weights, "sample_weight")
         if weights.ndim == 0:
             weights = np.broadcast_to(weights, self.shape[0])
+        else:
+            self.rows.check_order("sample_weight", "Name a column of weights instead.")
         if weights.shape not in ((self.shape[0],), self.rows.shape):
             raise InputError(
                 f"sample_weight has shape {weights.shape}; give one weight for each of the "
@@ -72,7 +79,11 @@ class Samples:
         """Keep the columns at these positions, in this order."""
         if np.array_equal(picks, np.arange(self.shape[1])):
             return replace(self, features=features)
-        return replace(self, data=self.data[:, picks], features=features, by_columns=None)
+        pick = itemgetter((slice(None), picks))
+        partitions = self.partitions and self.partitions.then(pick)
+        return replace(
+            self, data=pick(self.data), features=features, by_columns=None, partitions=partitions
+        )
 
     def with_missing(self, markers: list[float]) -> "Samples":
         """Read these values as NaN."""
@@ -86,7 +97,8 @@ class Samples:
             else array.map_blocks(mask_values, markers, dtype=working_type(array.dtype))
             for array in (self.data, self.by_columns)
         )
-        return replace(self, data=data, by_columns=by_columns)
+        partitions = self.partitions and self.partitions.then(partial(mask_values, markers=markers))
+        return replace(self, data=data, by_columns=by_columns, partitions=partitions)
 
 
 def mask_values(values: np.ndarray, markers: list[float]) -> np.ndarray:
@@ -109,6 +121,10 @@ def as_numbers(values: Any, name: str) -> Any:
     if is_lazy(values):
         if np.isnan(values.shape).any():
             values = values.copy().compute_chunk_sizes()
+    elif type(values).__name__ == "AnnData":  # NumPy would take it for an endless sequence
+        raise InputError(
+            f'{name} is an AnnData object. Pass one of its arrays, such as .obsm["X_pca"].'
+        )
     elif not isinstance(values, np.ma.MaskedArray):
         values = np.asarray(values)
     if values.dtype.kind == "O":

@@ -11,15 +11,15 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any, Literal, Protocol
 
 from daskcluster.errors import InputError
 from daskcluster.io import claims
-from daskcluster.io.paths import AnyPath, public
+from daskcluster.io.paths import AnyPath, check_ending
 from daskcluster.io.places import Place, sync_to_disk
 
+Kind = Literal["file", "store", "converted data"]
 METADATA = "zarr.json"
 _READY, _REPLACED = "ready", "replaced"
 _COPIES_AT_ONCE = 128
@@ -43,11 +43,17 @@ def _is_file(place: Place) -> bool:
     return place.filesystem.isfile(place.path)
 
 
-def _is_our_store(target: Place) -> bool:
+def _kind_of(target: Place) -> Kind | None:
+    """Return None for a folder that we did not write."""
+    if _is_file(target):
+        return "file"
     try:
-        return "daskcluster_version" in json.loads((target / METADATA).read() or "")["attributes"]
+        attrs = json.loads((target / METADATA).read() or "")["attributes"]
     except (OSError, ValueError, KeyError, TypeError):
-        return False
+        return None
+    if "daskcluster_version" not in attrs:
+        return None
+    return "converted data" if "daskcluster_samples" in attrs else "store"
 
 
 def stamp(output: Place) -> str | None:
@@ -59,27 +65,15 @@ def stamp(output: Place) -> str | None:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def check_apart(output: AnyPath, *inputs: object) -> None:
-    """Refuse an output that is, holds or lies in one of the inputs."""
-
-    def parts(path: AnyPath) -> list[str]:
-        return (public(path) if "://" in str(path) else str(Place.of(path))).rstrip("/").split("/")
-
-    for source in inputs:
-        if isinstance(source, str | PathLike) and all(
-            ours == theirs for ours, theirs in zip(parts(output), parts(source), strict=False)
-        ):
-            raise FileExistsError(
-                f"{public(output)} overlaps the input {public(source)}, which is never replaced "
-                "or changed. Choose another output."
-            )
-
-
-def _refuse_existing(path: AnyPath, target: Place, overwrite: bool, is_file: bool) -> None:
+def _refuse_existing(path: AnyPath, target: Place, overwrite: bool, kind: Kind) -> None:
     for _ in range(5):  # another job may be replacing it between one look and the next
         if not target.exists():
             return
-        if _is_file(target) if is_file else _is_our_store(target):
+        if (found := _kind_of(target)) == "converted data" != kind:
+            raise FileExistsError(
+                f"{path} holds converted data, which only convert replaces. Choose another output."
+            )
+        if found is not None and (found == "file") == (kind == "file"):
             break
     else:
         raise FileExistsError(
@@ -112,10 +106,12 @@ def settled(path: AnyPath) -> Place:
     return target
 
 
-def check_output(path: AnyPath, overwrite: bool, is_file: bool = False) -> Place:
+def check_output(path: AnyPath, overwrite: bool, kind: Kind = "store") -> Place:
     """Refuse an output that cannot be written or must not be replaced."""
     target = settled(path)
-    _refuse_existing(path, target, overwrite, is_file)
+    _refuse_existing(path, target, overwrite, kind)
+    if kind != "file":
+        check_ending(path, "a Zarr store", ".zarr")
     check_writable(path, _workshop(target))
     return target
 
@@ -172,25 +168,25 @@ def _publish(draft: Place, target: Place, confirm: Callable[[], None]) -> None:
 
 @contextmanager
 def staged(
-    path: AnyPath, overwrite: bool, is_file: bool = False, job: Resumable | None = None
+    path: AnyPath, overwrite: bool, kind: Kind, job: Resumable | None = None
 ) -> Iterator[Place]:
     """Lend a hidden place to fill, which then becomes the output. It may hold `job`'s draft."""
-    target = check_output(path, overwrite, is_file)
+    target = check_output(path, overwrite, kind)
     workshop = _workshop(target)
     draft = workshop / (uuid.uuid4().hex if job is None else job.token)
     with claims.claimed(workshop, str(path)) as confirm:
         _recover(target, confirm)
-        _refuse_existing(path, target, overwrite, is_file)  # another job may have come first
+        _refuse_existing(path, target, overwrite, kind)  # another job may have come first
         for name in workshop.names():
             if name != draft.name and not name.endswith((claims.ENDING, ".probe")):
                 (workshop / name).remove()
         try:
             yield draft
-            _refuse_existing(path, target, overwrite, is_file)
+            _refuse_existing(path, target, overwrite, kind)
             if job is not None:
                 job.note_delivery(target, stamp(draft))
         except BaseException:
-            if job is None or is_file:
+            if job is None or kind == "file":
                 draft.remove()
             raise
         _publish(draft, target, confirm)
@@ -200,7 +196,7 @@ def staged(
 @contextmanager
 def new_file(path: AnyPath, overwrite: bool, job: Resumable | None = None) -> Iterator[IO[Any]]:
     """Lend a binary file, which takes its place at `path` once it is filled."""
-    with staged(path, overwrite, is_file=True, job=job) as draft:
+    with staged(path, overwrite, "file", job) as draft:
         with draft.open("wb") as file:
             yield file
         if draft.is_local:

@@ -30,6 +30,7 @@ def describe_axes(
         "shape": list(axes.shape),
         "labelled": axes.labelled,
         "stored_names": names,
+        "units": axes.units,
     }
     return description, variables
 
@@ -52,6 +53,5 @@ def restore_axes(description: dict[str, Any], dataset: xr.Dataset, eager: bool =
             variable = dataset.variables[stored]
             values = np.asarray(variable) if eager and is_lazy(variable.data) else variable.data
             coords[name] = tuple(original[dim] for dim in variable.dims), values, variable.attrs
-    return Axes(
-        tuple(description["dims"]), tuple(description["shape"]), coords, description["labelled"]
-    )
+    dims, shape = tuple(description["dims"]), tuple(description["shape"])
+    return Axes(dims, shape, coords, description["labelled"], units=description.get("units", {}))

@@ -15,7 +15,7 @@ from daskcluster.engine.blocking import BLOCK_BYTES
 from daskcluster.engine.dataset import would_hold
 from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError
-from daskcluster.io import cubes
+from daskcluster.io import cf, cubes
 from daskcluster.io.checked_store import CheckedArray
 from daskcluster.io.options import CUBE_OPTIONS, ReadOptions, listed
 from daskcluster.io.samples import Samples
@@ -36,11 +36,12 @@ def _attributes(array: zarr.Array) -> dict[str, Any]:
     by_xarray = attrs.pop("_ARRAY_DIMENSIONS", None) is not None  # in v2 it masks the fill value
     if array.dtype.kind not in "iuf":
         attrs.pop("_FillValue", None)
-    elif isinstance(fill := attrs.get("_FillValue"), str):  # as xarray stores floats in v3
-        attrs["_FillValue"] = struct.unpack("<d", base64.b64decode(fill))[0]
+    elif isinstance(fill := attrs.get("_FillValue"), str):
+        is_base64 = len(fill) == 12 and fill.endswith("=")  # as xarray stores floats in v3
+        attrs["_FillValue"] = struct.unpack("<d", base64.b64decode(fill))[0] if is_base64 else fill
     elif array.fill_value is not None and (by_xarray or abs(float(array.fill_value)) >= _SENTINEL):
         attrs.setdefault("_FillValue", array.fill_value)
-    if np.isnan(attrs.get("_FillValue", 0)):
+    if str(attrs.get("_FillValue")).lower() == "nan":
         del attrs["_FillValue"]
     return attrs
 
@@ -48,8 +49,8 @@ def _attributes(array: zarr.Array) -> dict[str, Any]:
 def _fill_means_missing(array: zarr.Array) -> bool:
     if array.dtype.kind not in "iuf" or array.fill_value is None:
         return False
-    markers = [_attributes(array).get(name, ()) for name in ("_FillValue", "missing_value")]
-    return bool(np.isnan(array.fill_value) or np.isin(array.fill_value, np.hstack(markers)))
+    marks = cf.marks_of(_attributes(array), array.dtype)
+    return bool(np.isnan(array.fill_value) or array.fill_value in marks)
 
 
 def _block_shape(array: zarr.Array, axis: int, block_bytes: int, whole_chunks: bool) -> list[int]:
@@ -78,9 +79,12 @@ def lazy_array(array: zarr.Array, fill_absent: bool = False, blocks: Any = None)
     )
 
 
-def read_label_array(array: zarr.Array) -> Any:
-    """Read labels as they are, but with NaN where an attribute marks them missing."""
-    return cubes.decoded(xr.DataArray(lazy_array(array), attrs=_attributes(array))).data
+def read_label_array(node: zarr.Array | zarr.Group, name: str) -> xr.DataArray:
+    """Read labels with their coordinates, and with NaN where an attribute marks them missing."""
+    arrays = dict(node.arrays()) if isinstance(node, zarr.Group) else {name: node}
+    if _dimension_names(arrays[name]):
+        return cf.decoded(open_dataset(arrays, fill_absent=False)[name])
+    return cf.decoded(xr.DataArray(lazy_array(arrays[name]), attrs=_attributes(arrays[name])))
 
 
 def _plan_blocks(array: zarr.Array, row_axes: list[int]) -> tuple[list[int], list[int] | None]:
@@ -112,7 +116,7 @@ def open_dataset(
     named = " ".join(variable.attrs.pop("coordinates", "") for variable in variables.values())
     coords = {n: v for n, v in variables.items() if v.dims == (n,) or n in named.split()}
     values = {name: variable for name, variable in variables.items() if name not in coords}
-    return xr.decode_cf(xr.Dataset(coords=coords)).assign(values)
+    return cf.with_decoded_coordinates(xr.Dataset(coords=coords)).assign(values)
 
 
 def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
@@ -122,6 +126,9 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
     else:
         options.allow("a Zarr group", *CUBE_OPTIONS)
         arrays, options = dict(sorted(node.arrays())), _with_stored_options(node, options)
+        for name in {*options.variable, options.weights_name or ""} - {*arrays, ""}:
+            if isinstance(nested := node.get(name), zarr.Array):  # such as obsm/X_pca
+                arrays[name] = nested
         if not arrays:
             raise InputError(
                 f"The Zarr group lists no arrays. Add one of its groups to the path "
@@ -134,10 +141,11 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
     candidates = {n: () if n in auxiliary.split() or d == (n,) else d for n, d in all_dims.items()}
     if options.weights_name == cubes.COSLAT and any(map(_dimension_names, arrays.values())):
         candidates.setdefault(cubes.COSLAT, ())  # worked out later, if it is not stored
-    names = cubes.choose_variables(candidates, options)
+    attributes = {name: dict(array.attrs) for name, array in arrays.items()}
+    names = cubes.choose_variables(candidates, options, cf.helper_names(attributes))
     options, fill_absent = replace(options, variable=tuple(names)), options.absent_chunks == "fill"
     first, dims = arrays[names[0]], all_dims[names[0]]
-    row_dims = cubes.dataset_sample_dimensions(dims, len(names), options)
+    row_dims = cubes.dataset_sample_dimensions(dims, len(names), options, attributes)
     if not dims:
         raise InputError("The Zarr array is a single number; it must be (n_samples, n_features).")
 
@@ -149,15 +157,18 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
             raise InputError(f"{listed(names)} have no dimension names to join on. Choose one.")
         cube = xr.DataArray(lazy_array(first, fill_absent, blocks), attrs=_attributes(first))
         weights = options.weights_name and lazy_array(arrays[options.weights_name], fill_absent)
-        samples = cubes.read_array(cubes.decoded(cube).data, options, weights)
+        samples = cubes.read_array(cf.decoded(cube).data, options, weights)
         return replace(
             samples, reading=samples.reading | ({"variable": names} if len(arrays) > 1 else {})
         )
 
     blocks, as_stored = _plan_blocks(first, [dims.index(dim) for dim in row_dims])
     samples = _plain_where_possible(read(blocks))
-    if extent := node.attrs.get("daskcluster_samples", {}).get("extent"):  # type: ignore[union-attr]
-        samples = replace(samples, extent=np.array(extent))
+    stored: Any = node.attrs.get("daskcluster_samples", {})
+    if stored.get("extent"):
+        samples = replace(samples, extent=np.array(stored["extent"]))
+    if stored.get("units"):
+        samples = replace(samples, features=replace(samples.features, units=stored["units"]))
     return samples if as_stored is None else replace(samples, by_columns=read(as_stored).data)
 
 

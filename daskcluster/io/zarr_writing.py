@@ -22,8 +22,9 @@ from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError
 from daskcluster.io.axes import is_lazy
 from daskcluster.io.paths import AnyPath
-from daskcluster.io.places import UNCACHED, Place, sync_to_disk
-from daskcluster.io.staging import METADATA, Resumable, staged
+from daskcluster.io.places import Place, sync_to_disk
+from daskcluster.io.remote import UNCACHED
+from daskcluster.io.staging import METADATA, Kind, Resumable, staged
 
 Index = tuple[int, ...]
 FORMAT_VERSION = 1
@@ -58,9 +59,11 @@ def _check_arrived(group: zarr.Group, place: Any) -> None:
 
 
 @contextmanager
-def new_store(path: AnyPath, overwrite: bool, job: Resumable | None = None) -> Iterator[zarr.Group]:
+def new_store(
+    path: AnyPath, overwrite: bool, job: Resumable | None = None, kind: Kind = "store"
+) -> Iterator[zarr.Group]:
     """Lend a new group, which takes its place at `path` once it is filled and checked."""
-    with staged(path, overwrite, job=job) as draft:
+    with staged(path, overwrite, kind, job) as draft:
         group = _empty_group(draft)
         yield group
         _check_arrived(group, path)

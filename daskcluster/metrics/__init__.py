@@ -1,4 +1,4 @@
-"""Scores of a clustering, computed blockwise. Rows labelled -1 are left out of all of them."""
+"""Scores of a clustering, computed blockwise. Rows in cluster -1 are left out of all of them."""
 
 from daskcluster.metrics.external import (
     adjusted_rand_score,

@@ -5,23 +5,36 @@ from typing import Any
 from daskcluster.blocks.contingency import Cells, count_pairs
 from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.errors import InputError
-from daskcluster.io.labels import as_labels, check_length, in_order_of
+from daskcluster.io.labels import as_labels
+from daskcluster.io.readers import is_shuffled_pair
 from daskcluster.solvers import agreement
 
 
-def contingency(labels_true: Any, labels_pred: Any) -> Cells:
-    classes, clusters = as_labels(labels_true), as_labels(in_order_of(labels_pred, labels_true))
-    check_length(clusters, len(classes), "true labels")
+def count_cells(classes: Any, clusters: Any) -> Cells:
+    """Count the pairs of two flat arrays of labels."""
     cells = reduce_arrays("count-label-pairs", count_pairs, [classes, clusters], Cells.merge)
     if len(cells.counts) == 0:
         raise InputError("There is nothing to score: no row has a label other than -1.")
     return cells
 
 
+def contingency(labels_true: Any, labels_pred: Any) -> Cells:
+    if is_shuffled_pair(labels_true, labels_pred):
+        both = labels_true.to_frame("true").assign(found=labels_pred).compute()
+        return count_cells(both["true"].to_numpy(), both["found"].to_numpy())
+    clusters = as_labels(labels_pred)
+    classes = as_labels(labels_true, clusters.rows).in_order_of(clusters.rows, "clustered rows")
+    return count_cells(classes, clusters.values)
+
+
+def scores_of(cells: Cells) -> dict[str, float]:
+    coded = cells.coded()
+    return {name: score(coded) for name, score in agreement.SCORES.items()}
+
+
 def external_scores(labels_true: Any, labels_pred: Any) -> dict[str, float]:
     """Return all seven scores from one pass. Labels may be arrays, Series, maps or run stores."""
-    cells = contingency(labels_true, labels_pred).coded()
-    return {name: score(cells) for name, score in agreement.SCORES.items()}
+    return scores_of(contingency(labels_true, labels_pred))
 
 
 def jaccard_index(labels_true: Any, labels_pred: Any) -> float:

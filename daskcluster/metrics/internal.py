@@ -12,7 +12,6 @@ from daskcluster.blocks.contingency import as_hashable
 from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.distances import Scatter, scatter
 from daskcluster.blocks.draws import Purpose, row_uniforms, stream
-from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.pairs import Labelled, Neighbourhood, mean_silhouettes, neighbourhood
 from daskcluster.blocks.summary import Summary, summarize
@@ -24,9 +23,10 @@ from daskcluster.engine.scheduler import active_scheduler, kept_in_memory
 from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError, check_choice, check_count
 from daskcluster.io.axes import is_lazy
-from daskcluster.io.labels import as_labels, check_length, in_order_of
-from daskcluster.io.readers import open_samples
-from daskcluster.metrics.external import contingency
+from daskcluster.io.labels import as_labels
+from daskcluster.io.readers import is_shuffled_pair, open_samples
+from daskcluster.io.samples import Samples
+from daskcluster.metrics.external import count_cells
 from daskcluster.solvers.criteria import calinski_harabasz, davies_bouldin, worst_overlaps
 from daskcluster.solvers.lloyd import Partition
 from daskcluster.survey import refuse_flaws, resolve_seed
@@ -34,12 +34,13 @@ from daskcluster.survey import refuse_flaws, resolve_seed
 _TASK_OPERATIONS = 2**33
 
 
-def _encode(labels: np.ndarray, names: pd.Index) -> np.ndarray:
-    return names.get_indexer(as_hashable(labels)).astype(np.int32)
+def _encode(labels: np.ndarray, names: np.ndarray) -> np.ndarray:
+    # Each task has its own index, which is not safe to share among threads.
+    return pd.Index(names).get_indexer(as_hashable(labels)).astype(np.int32)
 
 
-def _total(block: Block, frame: Frame, n_clusters: int) -> Totals:
-    return total_by_label(block.rows, None, block.labels, frame.origin, n_clusters)
+def _total(block: Block, origin: np.ndarray, n_clusters: int) -> Totals:
+    return total_by_label(block.rows, None, block.labels, origin, n_clusters)
 
 
 def _scatter(block: Block, means: np.ndarray) -> Scatter:
@@ -49,6 +50,14 @@ def _scatter(block: Block, means: np.ndarray) -> Scatter:
 def _draw(block: Block, shares: np.ndarray, key: int) -> list[tuple[Any, ...]]:
     picks = np.flatnonzero(row_uniforms(block, key) < shares[block.labels])
     return [(block.start, block.rows[picks], block.labels[picks])]
+
+
+def _labelled_rows(X: Any, labels: Any) -> tuple[Samples, Any]:
+    if is_shuffled_pair(X, labels):  # they travel with their rows, as ids do
+        samples = open_samples(X.assign(labels_=labels), id_column="labels_")
+        return samples, samples.rows.coords["labels_"][1]
+    samples = open_samples(X)
+    return samples, as_labels(labels, samples.rows).in_order_of(samples.rows, "rows")
 
 
 class _Clustering:
@@ -65,13 +74,12 @@ class _Clustering:
         if sample_size is not None:
             check_count("sample_size", sample_size, least=2)
         self.metric, self.sample_size, self.seed = metric, sample_size, resolve_seed(random_state)
-        samples, labels = open_samples(X), as_labels(in_order_of(labels, X))
-        check_length(labels, samples.shape[0], "rows")
+        samples, labels = _labelled_rows(X, labels)
         self.n_features = samples.shape[1]
         labels = kept_in_memory("label-rows", labels)  # needed twice, and may cost a pass
-        cells = contingency(labels, labels)
+        cells = count_cells(labels, labels)
         order = np.argsort(cells.classes.astype(str))  # the same for any chunking
-        names, self.sizes = pd.Index(cells.classes[order]), cells.counts[order]
+        names, self.sizes = cells.classes[order], cells.counts[order]
         if not 1 < len(names) < self.sizes.sum():
             raise InputError(
                 f"The labels form {len(names):,} cluster(s) of {self.sizes.sum():,} rows. Scores "
@@ -85,12 +93,12 @@ class _Clustering:
         self.dataset = Dataset(samples.data, labels=codes)
         summary = self.dataset.reduce("check-rows", summarize, combine=Summary.merge)
         refuse_flaws(summary, omission="label those rows -1")
-        self.frame = Frame(summary.mean, 1.0, np.zeros(self.n_features))
+        self.mean = summary.mean
 
     @cached_property
     def partition(self) -> Partition:
-        totals = self.dataset.reduce("total-clusters", _total, self.frame, len(self.sizes))
-        means = totals.means(self.frame, self.frame.origin)
+        totals = self.dataset.reduce("total-clusters", _total, self.mean, len(self.sizes))
+        means = totals.means(self.mean, self.mean)
         spread = self.dataset.reduce("measure-clusters", _scatter, means)
         return Partition(means, means, spread, spread, means, 2.0)
 

@@ -16,6 +16,30 @@ _ASYMMETRY = 1e-3  # of the entries' range
 _STRIP_VALUES = 2**17
 
 
+def _looks_like_distances(matrix: np.ndarray) -> bool:
+    """A graph has zeros on its diagonal too, but in it two rows that are alike link strongly."""
+    step = -(-len(matrix) // 300)
+    some = matrix[::step, ::step].astype(np.float64)
+    if some.min() < 0 or some.diagonal().max() > 1e-3 * some.mean() or np.mean(some > 0) < 0.4:
+        return False
+    np.fill_diagonal(some, some.sum() / (some.size - len(some)))
+    values = np.linalg.eigvalsh(double_centred(some))
+    return bool(-values[0] > 1.1 * values[-1] + 1e-9 * some.max())
+
+
+def _check_meaning(matrix: np.ndarray, are_similarities: bool) -> None:
+    if are_similarities and _looks_like_distances(matrix):
+        raise InputError(
+            'The matrix seems to hold distances, but "precomputed" means similarities. Pass '
+            'kernel="dissimilarity" (--kernel dissimilarity).'
+        )
+    if not are_similarities and (matrix.min() < 0 or matrix.diagonal().mean() > matrix.mean()):
+        raise InputError(
+            "Some dissimilarities are negative, or rows differ most from themselves. For "
+            'similarities, use kernel="precomputed".'
+        )
+
+
 class KernelBlock(NamedTuple):
     """Small enough to send to every task, each of which then builds the matrix itself.
 
@@ -30,15 +54,15 @@ class KernelBlock(NamedTuple):
     noise: float = 0.0
     noise_key: int = 0
 
+    def _rows_for(self, index: int) -> np.ndarray:
+        n_rows, is_given = len(self.rows), self.kernels[index].is_given
+        return self.rows[:, index * n_rows : (index + 1) * n_rows] if is_given else self.rows
+
     def _part(self, index: int) -> np.ndarray:
-        kernel, n_rows = self.kernels[index], len(self.rows)
-        rows = self.rows[:, index * n_rows : (index + 1) * n_rows] if kernel.is_given else self.rows
+        kernel, rows = self.kernels[index], self._rows_for(index)
         if kernel.is_given:
             self._check(rows)
-            if kernel.kernel == "dissimilarity" and rows.min() < 0:
-                raise InputError(
-                    'Some dissimilarities are negative. For similarities, use kernel="precomputed".'
-                )
+            _check_meaning(rows, are_similarities=kernel.kernel == "precomputed")
         with np.errstate(over="ignore", invalid="ignore"):
             matrix = kernel.tile(rows, rows)
         self._check(matrix)
@@ -67,7 +91,7 @@ class KernelBlock(NamedTuple):
     def completed(self, local: bool) -> "KernelBlock":
         """Take missing widths from the rows, and weight several kernels by how clean each is."""
         block = self._replace(
-            kernels=[kernel.fitted_to(self.rows, local) for kernel in self.kernels]
+            kernels=[k.fitted_to(self._rows_for(i), local) for i, k in enumerate(self.kernels)]
         )
         if len(block.kernels) == 1:
             return block
@@ -108,12 +132,16 @@ class KernelRule(NamedTuple):
                 raise InputError(
                     "The kernel gave NaN or infinity for some rows. Check their scale."
                 )
-            if self.landmarks is not None and len(far := places[~scores.any(axis=1)]):
+            far = places[~scores.any(axis=1)]
+            if len(far) and self.kernels[0].kernel != "precomputed":
                 # Beyond the kernel's reach, only the nearest landmark has anything to say.
-                labels[far] = self.labels[
-                    pair_costs(rows[far], self.landmarks, 2.0, panels=panels).argmin(axis=1)
-                ]
+                labels[far] = self.labels[self._distances(rows[far], panels).argmin(axis=1)]
         return labels
+
+    def _distances(self, rows: np.ndarray, panels: np.ndarray | None) -> np.ndarray:
+        if self.landmarks is None:
+            return rows[:, self.numbers]
+        return pair_costs(rows, self.landmarks, 2.0, panels=panels)
 
     def _similarities(self, rows: np.ndarray, panels: np.ndarray | None) -> np.ndarray:
         if self.landmarks is None:

@@ -124,10 +124,10 @@ def _best_centers(
     best = []
     totals = rows.reduce("lloyd-step", _total_clusters, frame, _starts(runs))
     for run, total in zip(runs, totals, strict=True):
-        centers = total.means(frame, run.centers)
+        centers = total.means(frame.origin, run.centers)
         if frame.metric.cosine:  # rows that cancel out suit any direction
             centers = np.where(centers.any(axis=1, keepdims=True), unit_rows(centers), run.centers)
-        best.append((centers, total.weights))
+        best.append((centers, total.weights.value))
     return best
 
 
@@ -160,7 +160,8 @@ def measure(
         one_point = spread.costs <= spread.weights * rounding_squares(run.centers, frame)
         for measured in (spread, own):
             measured.costs[one_point] = measured.distances[one_point] = 0
-        means = totals.means(frame, run.centers)
+        spread.weights[:] = totals.weights.value  # those that no split of the rows can change
+        means = totals.means(frame.origin, run.centers)
         middles = points if points is not None else means if p == 2 else run.centers
         partitions.append(Partition(run.centers, means, spread, own, middles, p))
     return partitions

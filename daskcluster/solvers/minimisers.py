@@ -12,6 +12,7 @@ import numpy as np
 from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.minkowski import bin_values, cost_slopes, merge_bins
+from daskcluster.blocks.sums import Sum
 
 Starts = Sequence[tuple[Hashable, np.ndarray]]
 _MOST_BINS = 2**21  # for one run
@@ -29,7 +30,7 @@ def _merge_all(left: list[np.ndarray], right: list[np.ndarray]) -> list[np.ndarr
     return [merge_bins(*pair) for pair in zip(left, right, strict=True)]
 
 
-def _slope_block(block: Block, frame: Frame, starts: Starts, guesses: Any) -> list[np.ndarray]:
+def _slope_block(block: Block, frame: Frame, starts: Starts, guesses: Any) -> list[Sum]:
     p = frame.metric.p
     return [
         cost_slopes(block.rows, block.weights, block.nearest(centers, frame, key), guess, p)
@@ -113,7 +114,10 @@ def minimise(rows: Rows, frame: Frame, starts: Starts) -> list[tuple[np.ndarray,
         if kind is _MedianSearch:
             answers = rows.reduce("find-medians", _bin_block, *arguments, combine=_merge_all)
         else:
-            answers = rows.reduce("find-minimisers", _slope_block, *arguments)
+            sums = rows.reduce("find-minimisers", _slope_block, *arguments)
+            answers = [answer.value for answer in sums]
+            for _, _, curvature in answers:
+                curvature *= frame.metric.p - 1
         for i, answer in zip(live, answers, strict=True):
             searches[i].narrow(answer)
     return [(s.centers, extent[:, 0, 0, 0]) for s, extent in zip(searches, extents, strict=True)]

@@ -17,6 +17,7 @@ from daskcluster.solvers.seeding import kmeans_plus_plus
 
 _ROUGH_CENTERS = 32
 _LEAST_SUPPORT = 4
+_SLICE_VALUES = 2**18
 
 
 class _Drawn(NamedTuple):
@@ -41,14 +42,23 @@ class Sample(NamedTuple):
         return _merge_duplicates(rows, weights)
 
 
+def _sort_distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the order of the rows by value, and which in that order differ from the one before."""
+    # These bytes sort as the values do, far faster than NumPy compares rows of many floats.
+    bits = (rows + 0.0).view(f"i{rows.itemsize}")  # -0 is 0
+    for part in np.array_split(bits, bits.size // _SLICE_VALUES + 1):
+        part ^= part >> (8 * rows.itemsize - 1) | np.iinfo(bits.dtype).min
+    as_text = bits.byteswap(inplace=True).view(f"V{bits[0].nbytes}").ravel()
+    order, is_new = np.argsort(as_text, kind="stable"), np.ones(len(rows), bool)
+    for places in np.array_split(np.arange(1, len(rows)), bits.size // _SLICE_VALUES + 1):
+        is_new[places] = as_text[order[places]] != as_text[order[places - 1]]
+    return order, is_new
+
+
 def _merge_duplicates(rows: np.ndarray, weights: np.ndarray) -> Block:
     """Sort and merge rows, so that neither their order nor repeats for weights change a fit."""
-    # These bytes sort as the values do, far faster than NumPy compares rows of many floats.
-    bits = (rows.astype(np.float64) + 0.0).view(np.int64)  # -0 is 0
-    ordered = bits ^ (bits >> 63 | np.iinfo(np.int64).min)
-    as_text = ordered.astype(">i8").view(f"V{8 * rows.shape[1]}").ravel()
-    _, firsts, inverse = np.unique(as_text, return_index=True, return_inverse=True)
-    return Block(rows[firsts], np.bincount(inverse, weights))
+    order, is_new = _sort_distinct(rows)
+    return Block(take_rows(rows, order[is_new]), np.bincount(is_new.cumsum() - 1, weights[order]))
 
 
 def _draw(
@@ -58,6 +68,7 @@ def _draw(
     rates: tuple[float, float],
     size: float,
     key: int,
+    dtype: np.dtype,
 ) -> list[_Drawn]:
     weights = block.full_weights()
     chances = weights * rates[0]
@@ -68,8 +79,9 @@ def _draw(
     with np.errstate(divide="ignore"):
         thresholds = row_uniforms(block, key) / chances
     picks = np.flatnonzero(thresholds < size)
-    columns = block.rows, weights, chances, thresholds
-    return [_Drawn(*(column[picks] for column in columns), block.row_numbers(picks))]  # type: ignore[call-arg]
+    rows = block.rows if len(picks) == len(block.rows) else block.rows[picks]
+    columns = weights[picks], chances[picks], thresholds[picks], block.row_numbers(picks)
+    return [_Drawn(rows.astype(dtype, copy=False), *columns)]
 
 
 def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarray, float]:
@@ -85,6 +97,12 @@ def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarr
     return centers, max(float(typical), 1e-12 / frame.scale**2)
 
 
+def _bears_rounding(pilot: np.ndarray, frame: Frame, dtype: np.dtype) -> bool:
+    """Tell whether it would move the typical row by under a thousandth of their spread."""
+    size = np.abs(frame.origin).max() * np.finfo(dtype).eps
+    return pilot.dtype == dtype or size * frame.scale < 1e-3
+
+
 def draw_sample(
     rows: Rows,
     frame: Frame,
@@ -93,10 +111,12 @@ def draw_sample(
     weight: float,
     sizes: list[int],
     seed: int,
+    dtype: np.dtype,
 ) -> Sample:
     """Draw, in one pass, the rows that `Sample.take` needs for each of these sizes.
 
     pilot : rows drawn by weight; n_rows, weight : the totals of all rows
+    dtype : that of the input, to which scaled rows go back if that costs them little
     """
     rough, rates = None, (1 / weight, 0.0)
     if min(sizes) < n_rows:
@@ -104,6 +124,8 @@ def draw_sample(
         rates = 0.5 / weight, 0.5 / weight / mean_square
     size = max(sizes) if max(sizes) < n_rows else np.inf
     key = stream(seed, Purpose.SAMPLE)
-    parts = rows.reduce("draw-sample", _draw, frame, rough, rates, size, key, combine=list.__add__)
+    dtype = np.dtype(dtype if _bears_rounding(pilot, frame, dtype) else np.float64)
+    arguments = frame, rough, rates, size, key, dtype
+    parts = rows.reduce("draw-sample", _draw, *arguments, combine=list.__add__)
     parts.sort(key=lambda part: part.numbers[0] if len(part.numbers) else 0)
     return Sample(n_rows, _Drawn(*map(joined, zip(*parts, strict=True))))

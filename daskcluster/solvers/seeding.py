@@ -9,6 +9,7 @@ from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, merge_each, 
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.greedy import choose_greedily
 from daskcluster.blocks.metric import Metric
+from daskcluster.blocks.sums import Sum
 from daskcluster.solvers.lloyd import nearest_of_all
 
 OVERSAMPLING_ROUNDS = 5
@@ -60,8 +61,9 @@ def _draw_far_rows(
     return drawn
 
 
-def _weigh_candidates(block: Block, frame: Frame, pools: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [np.bincount(block.nearest(pool, frame), block.weights, len(pool)) for pool in pools]
+def _weigh_candidates(block: Block, frame: Frame, pools: Sequence[np.ndarray]) -> list[Sum]:
+    weights = block.full_weights()
+    return [Sum.by_group(weights, block.nearest(pool, frame), len(pool)) for pool in pools]
 
 
 def oversample(
@@ -81,4 +83,4 @@ def oversample(
         drawn = rows.reduce("oversample", _draw_far_rows, frame, requests, combine=merge_each)
         pools = [np.concatenate([pool, new.rows]) for pool, new in zip(pools, drawn, strict=True)]
     weights = rows.reduce("weigh-candidates", _weigh_candidates, frame, pools)
-    return [Block(pool, w.astype(np.float64)) for pool, w in zip(pools, weights, strict=True)]
+    return [Block(pool, w.value) for pool, w in zip(pools, weights, strict=True)]
