@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block
-from daskcluster.blocks.conversion import as_working_rows
+from daskcluster.blocks.conversion import as_working_rows, working_type
 from daskcluster.blocks.fingerprint import rows_checksum
 from daskcluster.blocks.scaling import normalise_block
 from daskcluster.engine.scheduler import unique_name
@@ -22,12 +22,14 @@ class Seen(NamedTuple):
     checksum: int
 
 
-def _confirm(chunk: np.ndarray, seen: np.ndarray, omit: bool, normalise: bool) -> np.ndarray:
+def _confirm(
+    chunk: np.ndarray, seen: np.ndarray, omit: bool, normalise: bool, dtype: np.dtype
+) -> np.ndarray:
     start, n_rows, checksum = seen[0].tolist()
     rows = as_working_rows(chunk)
     block = Block(rows, start=start)
     block = block.without(np.isnan(rows).any(axis=1)) if omit else block
-    if rows_checksum(normalise_block(block) if normalise else block, rows.dtype) != checksum:
+    if rows_checksum(normalise_block(block) if normalise else block, dtype) != checksum:
         raise InputError(
             f"The input has changed since the fit, in rows {start:,} to {start + n_rows - 1:,}, so "
             "their fitted labels are lost. Fit again, or label the new rows with predict."
@@ -46,7 +48,7 @@ def confirmed(samples: Samples, blocks: list[Seen], omit: bool, normalise: bool)
     seen = da.from_array(np.array(blocks, np.uint64), (1, -1), name=unique_name("checksums"))
     checked = da.map_blocks(
         _confirm,
-        *(data, seen, omit, normalise),
+        *(data, seen, omit, normalise, working_type(data.dtype)),
         chunks=data.chunks,
         meta=data._meta,
         name=unique_name("confirm-rows"),

@@ -70,6 +70,7 @@ class Clusterer:
     _checkpoint: Checkpoint | None = None  # of the fit
     cluster_sizes_: np.ndarray
     _labelling: tuple[Any, Axes] | None = None  # the fitted rows' labels, flat, and their axes
+    _held_labels: Any = None  # the same in the workers' memory, for the job that fitted them
     _fitted_rows: Samples | None = None  # if they are lazy
     _inputs: tuple[str, ...] = ()  # the paths that it was fitted on or loaded from
 
@@ -141,7 +142,10 @@ class Clusterer:
         """Like `write_labels` for the fitted rows, whose labels are already known."""
         check_apart(path, *self._inputs)
         samples = samples and (self._fitted_rows or samples)
-        self._write(path, samples, lambda: self._labelling, choice, overwrite, self._checkpoint)
+        labelling = self._labelling
+        if labelling is not None and self._held_labels is not None:
+            labelling = self._held_labels, labelling[1]
+        self._write(path, samples, lambda: labelling, choice, overwrite, self._checkpoint)
 
     def _write(
         self,

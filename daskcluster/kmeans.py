@@ -153,7 +153,7 @@ class KMeans(Clusterer):
         """Cluster `X`, which is anything that `open_samples` takes."""
         samples = open_samples(X, weights=sample_weight)
         self._widen_counts()
-        ks, recipe = [self.n_clusters], self._recipe(samples.shape[1])
+        ks, recipe = [self.n_clusters], self._recipe(samples)
         with self._checkpointed(samples) as checkpoint:
             surveyed = self._survey(samples, ks, recipe, checkpoint)
             restarts = run_restarts(surveyed, ks, recipe)
@@ -231,7 +231,7 @@ class KMeans(Clusterer):
             checkpoint=checkpoint,
         )
 
-    def _recipe(self, n_features: int) -> Recipe:
+    def _recipe(self, samples: Samples) -> Recipe:
         """Check the settings."""
         check_count("n_clusters", self.n_clusters)
         check_count("max_iter", self.max_iter)
@@ -241,7 +241,10 @@ class KMeans(Clusterer):
         if isinstance(self.init, str) or np.ndim(self.init) == 0:
             check_choice("init", self.init, INITS)
             return Recipe(self.init, n_init, self.max_iter, self.tol)
-        centers = np.array(self.init, np.float64, order="C")
+        n_features, names = samples.shape[1], samples.features.names
+        by_name = names and sorted(map(str, getattr(self.init, "columns", ()))) == sorted(names)
+        given = self.init.rename(columns=str)[names] if by_name else self.init
+        centers = np.array(given, np.float64, order="C")
         if centers.shape != (self.n_clusters, n_features):
             raise InputError(
                 f"init has shape {centers.shape}; give one starting centre for each cluster, "

@@ -14,7 +14,7 @@ from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.engine.gather import check_fits, task_memory
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger, shown_in_notebooks
-from daskcluster.engine.scheduler import kept_in_memory
+from daskcluster.engine.scheduler import kept_in_memory, runs_on_threads
 from daskcluster.errors import InputError, check_count
 from daskcluster.estimator import Clusterer
 from daskcluster.io.readers import open_samples
@@ -153,10 +153,11 @@ class LandmarkClusterer(Clusterer):
             labels = self._label(samples)[0]
             if self._checkpoint is not None and not samples.in_memory:
                 labels = self._checkpoint.kept_array("label-rows", labels)
-            labels = kept_in_memory("label-rows", labels)
-        self._labelling = labels, samples.rows
+        self._held_labels = kept_in_memory("label-rows", labels)
+        # What workers hold is lost when their client closes, and `labels_` must outlast that.
+        self._labelling = self._held_labels if runs_on_threads() else labels, samples.rows
         self.cluster_sizes_ = reduce_arrays(
-            "count-labels", partial(_count_labels, self.n_clusters), [labels], np.add
+            "count-labels", partial(_count_labels, self.n_clusters), [self._held_labels], np.add
         )
         self.n_omitted_ = samples.shape[0] - int(self.cluster_sizes_.sum())
 
@@ -167,6 +168,9 @@ class LandmarkClusterer(Clusterer):
             return super()._fitted_labeller()
         rows, labels = np.asarray(self._fitted_rows.data), np.asarray(self._labelling[0])
         return partial(_look_up, dict(zip(map(_digest, rows), labels.tolist(), strict=True)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_held_labels": None}
 
     def _facts(self) -> dict[str, str]:
         return super()._facts() | {"Solved on": f"{len(self.landmark_rows_):,} rows"}

@@ -69,7 +69,7 @@ def _checking_passes(model: KMeans | LandmarkClusterer) -> int:
 
 
 def plan_kmeans(model: KMeans, samples: Samples, ks: list[int]) -> Plan:
-    (n_rows, n_features), recipe = samples.shape, model._recipe(samples.shape[1])
+    (n_rows, n_features), recipe = samples.shape, model._recipe(samples)
     metric, capacity = model._metric, active_scheduler().capacity
     check_enough_rows(n_rows, 0, max(ks))
     checks = _checking_passes(model)

@@ -126,7 +126,7 @@ def choose_k(
     template.n_clusters, samples = ks[-1], open_samples(X, **reading)
     if keep == "best-round" and template.init == "auto":
         template.init = "k-means++"
-    recipe = template._recipe(samples.shape[1])
+    recipe = template._recipe(samples)
     check_count("n_init times the number of ks", recipe.n_init * len(ks), most=10 * MOST_RESTARTS)
     settings = {"criterion": criterion, "view": view, "balance": balance, "keep": keep}
     n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]

@@ -51,9 +51,12 @@ class Survey:
 
     def sample(self, sizes: list[int]) -> Sample:
         """Draw, in one pass, weighted samples of these sizes."""
-        totals = self.summary.n_rows, self.summary.weight
-        settings = sizes, self.seed, working_type(self.samples.data.dtype)
-        draw = partial(draw_sample, self.dataset, self.frame, self.pilot, *totals, *settings)
+        totals, dtype = (
+            (self.summary.n_rows, self.summary.weight),
+            working_type(self.samples.data.dtype),
+        )
+        data = self.dataset, self.frame, self.pilot, *totals
+        draw = partial(draw_sample, *data, sizes=sizes, seed=self.seed, dtype=dtype)
         return draw() if self.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
 
 

@@ -235,3 +235,29 @@ def test_a_true_class_of_minus_one_counts(tmp_path, monkeypatch):
     lines = run_cli("score", "run.zarr", "--truth", "truth.npy").stdout
     assert "10.00% of the rows have label -1" in lines
     assert dc.metrics.adjusted_rand_score(truth, "run.zarr") == pytest.approx(expected)
+
+
+def test_weights_and_starting_centres_go_by_name(tmp_path):
+    TABLE.to_parquet(tmp_path / "t.parquet")
+    model = dc.KMeans(1).fit(tmp_path / "t.parquet", sample_weight=1.0 + TRUTH.sort_index() ** 4)
+    assert_allclose(model.cluster_centers_[0], np.average(ROWS, 0, 1.0 + GROUPS**4))
+    model = dc.KMeans(3, random_state=0).fit(TABLE)
+    refitted = dc.KMeans(3, init=model.centers[FEATURES[::-1]], max_iter=1).fit(TABLE)
+    assert_array_equal(refitted.labels_, model.labels_)
+
+
+def test_some_columns_and_rows_of_a_parquet_folder(tmp_path):
+    lazy(TABLE).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path)
+    table = table[table.id > 300]
+    labels = dc.KMeans(3, random_state=0).fit(table[["a", "b"]], sample_weight=table.id).labels_
+    labelled = table.assign(label=labels).compute()
+    assert recovered(labelled.label, TRUTH[labelled.id])
+    expected = silhouette_score(labelled[["a", "b"]], labelled.label)
+    assert dc.metrics.silhouette_score(table[["a", "b"]], labels) == pytest.approx(expected)
+
+
+def test_labels_outlast_the_client_that_fitted_them(connect):
+    with connect():
+        model = dc.KernelKMeans(3, n_landmarks=99, random_state=0).fit(da.from_array(ROWS, 100))
+    assert recovered(model.labels_, GROUPS)

@@ -297,6 +297,14 @@ def test_a_separator_that_ends_every_line_makes_no_column(tmp_path):
     assert (samples.features.names, samples.rows.coords) == (["a", "b"], {})
 
 
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_column_that_starts_empty_is_not_lost(tmp_path):
+    text = "a,b\n" + "1.5,NA\n" * 1200
+    assert read_text(tmp_path, text + "2,word\n").shape == (1201, 1)
+    with pytest.raises(dc.InputError, match="'b' is empty in the first rows, but holds numbers"):
+        read_text(tmp_path, text + "2,3\n")
+
+
 def test_a_wide_file(tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).random((3, 16_000))).add_prefix("gene ")
     table.to_csv(tmp_path / "wide.csv", index=False)

@@ -7,8 +7,6 @@ import numpy as np
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.tile import HAS_PAIRED_PRODUCTS
 
-_FINE_LATTICE = 2  # in so few features, a lattice can be too fine for its values to repeat
-
 
 class Frame(NamedTuple):
     """The metric, and coordinates that suit the data. Those change only speed, never labels."""
@@ -44,9 +42,9 @@ class Frame(NamedTuple):
 
 def may_tie(points: np.ndarray) -> bool:
     """Tell whether rows like these could lie exactly as far from two means, as on a lattice."""
-    if points.shape[1] <= _FINE_LATTICE:
+    if points.shape[1] == 1:  # it can be too fine for any value to repeat
         return True
-    values = np.sort(points[:256, :: -(-points.shape[1] // 64)], axis=0)
+    values = np.sort(points[: 4096 // points.shape[1] + 64, :: -(-points.shape[1] // 64)], axis=0)
     return bool((values[1:] == values[:-1]).any(axis=0).mean() > 0.5)
 
 

@@ -75,6 +75,34 @@ def kernel_weights(weights: np.ndarray | None) -> np.ndarray:
 
 
 @helper
+def _add_plainly(
+    rows: np.ndarray, basis: np.ndarray, row: int, weight: float, offsets: np.ndarray, label: int
+) -> None:
+    if rows.shape[1] <= NARROW:
+        for feature in range(rows.shape[1]):
+            offsets[label, feature] += (rows[row, feature] - basis[ORIGIN, feature]) * weight
+    else:
+        for column in range(0, rows.shape[1], LANES):
+            offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
+            store(offsets, label, column, load(offsets, label, column) + offset * broadcast(weight))
+
+
+@helper
+def _add_with_residues(
+    rows: np.ndarray, basis: np.ndarray, row: int, weight: float, offsets: np.ndarray, label: int
+) -> None:
+    width = basis.shape[1]
+    if rows.shape[1] <= NARROW:
+        for feature in range(rows.shape[1]):
+            term = (rows[row, feature] - basis[ORIGIN, feature]) * weight
+            add_number(offsets, label, feature, feature + width, term)
+    else:
+        for column in range(0, rows.shape[1], LANES):
+            offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
+            add_vector(offsets, label, column, column + width, offset * broadcast(weight))
+
+
+@helper
 def _add_row(
     rows: np.ndarray,
     basis: np.ndarray,
@@ -85,25 +113,12 @@ def _add_row(
     label: int,
 ) -> None:
     """Add a row to a cluster, or take it out if the weight is negative."""
-    width = basis.shape[1]
-    has_residues = offsets.shape[1] > width
-    if rows.shape[1] <= NARROW:
-        for feature in range(rows.shape[1]):
-            term = (rows[row, feature] - basis[ORIGIN, feature]) * weight
-            if has_residues:
-                add_number(offsets, label, feature, feature + width, term)
-            else:
-                offsets[label, feature] += term
+    if offsets.shape[1] > basis.shape[1]:
+        _add_with_residues(rows, basis, row, weight, offsets, label)
+        add_number(tallies, label, _WEIGHT, _WEIGHT_RESIDUE, weight)
     else:
-        for column in range(0, rows.shape[1], LANES):
-            terms = (load_ragged(rows, row, column) - load(basis, ORIGIN, column)) * broadcast(
-                weight
-            )
-            if has_residues:
-                add_vector(offsets, label, column, column + width, terms)
-            else:
-                store(offsets, label, column, load(offsets, label, column) + terms)
-    add_number(tallies, label, _WEIGHT, _WEIGHT_RESIDUE, weight)
+        _add_plainly(rows, basis, row, weight, offsets, label)
+        tallies[label, _WEIGHT] += weight
     tallies[label, _COUNT] += (weight > 0) - (weight < 0)
 
 

@@ -20,7 +20,7 @@ def _labels_of(samples: Any, labels: Any, model: Any) -> Any:
     from daskcluster.io.ids import places_by_id
     from daskcluster.survey import survey
 
-    values = labels.in_order_of(samples.rows, "rows")
+    values = labels.in_order_of(samples.rows)
     if model._labelling is None or places_by_id(labels.rows, samples.rows) is not None:
         return values
     if (model._label(samples)[0] == values).all():

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -59,6 +60,7 @@ class Plan:
     weights: str | None
     ids: str | None
     options: ReadOptions
+    empty: tuple[str, ...] = ()  # left out because their first rows are
 
     @classmethod
     def of_ids(cls, name: str | None, options: ReadOptions) -> "Plan":
@@ -67,7 +69,9 @@ class Plan:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.widths, *filter(None, [self.weights, self.ids])]))
+        return list(
+            dict.fromkeys([*self.widths, *self.empty, *filter(None, [self.weights, self.ids])])
+        )
 
     @property
     def features(self) -> Axes:
@@ -84,6 +88,12 @@ class Plan:
     def read(self, table: Any, locate: Callable[[int], str]) -> Batch:
         """Convert an Arrow table. `locate` says where one of its rows is, for an error."""
         n_rows = table.num_rows
+        for name in self.empty:
+            if _unfit(pc.unique(table[name])[:HEAD_ROWS], self.options) is None:
+                raise InputError(
+                    f"Column {name!r} is empty in the first rows, but holds numbers later. Say "
+                    f"whether to use it with {spelled('columns')}."
+                )
 
         def fill(name: str, out: np.ndarray) -> np.ndarray:
             try:
@@ -115,6 +125,9 @@ def _ids(column: Any) -> np.ndarray:
         return np.array([str(value or "") for value in column.to_pylist()], object)
     if pa.types.is_binary(column.type) or pa.types.is_fixed_size_binary(column.type):
         return np.array([(value or b"").hex() for value in column.to_pylist()], object)
+    if pa.types.is_floating(column.type):
+        with suppress(pa.ArrowInvalid):  # long whole numbers would get an exponent
+            column = column.cast(pa.int64())
     return column.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)
 
 
@@ -254,14 +267,18 @@ def plan_columns(head: pa.Table, options: ReadOptions, index: Sequence[str] | No
     for name in [*chosen, *filter(None, [weights])]:
         if (reason := _unfit(head[name], options)) not in (None, "empty", "categories"):
             raise InputError(f"Column {name!r} holds {reason}, not numbers. Choose other columns.")
+    empty: tuple[str, ...] = ()
     if not chosen:
         given = ids if ids in (options.usual_ids, *(index or ())) or options.id_column else None
         candidates = [name for name in others if name != given]
         chosen = _choose_features(head, candidates, set(id_like), options)
+        left_out = {*candidates} - {*chosen}
+        empty = tuple(sorted(name for name in left_out if _unfit(head[name], options) == "empty"))
         ids = None if ids in chosen else ids
     logger.info("using columns %s", listed(chosen))
     dtype = np.result_type(*{_number_type(head[name]) for name in chosen})
-    return Plan({name: _width(name, head[name]) for name in chosen}, dtype, weights, ids, options)
+    widths = {name: _width(name, head[name]) for name in chosen}
+    return Plan(widths, dtype, weights, ids, options, empty)
 
 
 class Table:

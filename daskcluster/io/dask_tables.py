@@ -97,6 +97,17 @@ def _as_delayed(frame: Any) -> list[Delayed]:
     return [Delayed(part.key, layers, layer=name) for part in parts]
 
 
+def flat_series(series: Any) -> tuple[Any, dict[str, Any]]:
+    """Return a Series as a Dask array, and likewise its index if that has a name."""
+    parts = _as_delayed(series)  # `to_dask_array` miscounts partitions that Dask has joined
+    lengths, meta = dask.compute(*map(dask.delayed(len), parts)), series._meta
+    values = joined([part.to_numpy() for part in parts], lengths, meta.to_numpy())
+    if meta.index.name is None:
+        return values, {}
+    ids = joined([part.index.to_numpy() for part in parts], lengths, meta.index.to_numpy())
+    return values, {str(meta.index.name): ids}
+
+
 def read_dask_frame(frame: Any, options: ReadOptions) -> Samples:
     frame = frame.to_frame() if frame.ndim == 1 else frame
     frames, shuffled = _as_delayed(frame), is_shuffled(frame)

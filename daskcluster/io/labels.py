@@ -33,8 +33,8 @@ class Labels(NamedTuple):
     values: Any
     rows: Axes
 
-    def in_order_of(self, rows: Axes, of_what: str) -> Any:
-        """Return a label for each of these rows: by id or coordinates if both sides have them."""
+    def in_order_of(self, rows: Axes, what: str = "labels") -> Any:
+        """Return a value for each of these rows: by id or coordinates if both sides have them."""
         if len(rows.dims) > 1 and set(rows.dims) == set(self.rows.dims):
             values = on_grid_of(self.values, self.rows, rows)
         elif (places := places_by_id(self.rows, rows)) is not None:
@@ -42,10 +42,10 @@ class Labels(NamedTuple):
         else:
             values = self.values
             for side in (self.rows, rows):
-                side.check_order("labels", "Give both the same ids, or call persist() first.")
+                side.check_order(what, "Give both the same ids, or call persist() first.")
         if len(values) != (n_rows := np.prod(rows.shape)):
             raise InputError(
-                f"There are {len(values):,} labels for {n_rows:,} {of_what}; give one for each."
+                f"There are {len(values):,} {what} for {n_rows:,} rows; give one for each."
             )
         return values
 
@@ -102,15 +102,12 @@ def _flat(values: Any) -> Any:
 
 
 def _of_dask_series(series: Any) -> Labels:
-    from daskcluster.io.dask_tables import is_shuffled
+    from daskcluster.io.dask_tables import flat_series, is_shuffled
 
     if is_shuffled(series):  # only one computation keeps its labels and its index together
         values, rows = as_labels(series.compute())
         return Labels(values, replace(rows, has_order=False))
-    series = series.astype(object) if hasattr(series, "cat") else series
-    values = _flat(series.to_dask_array(lengths=True))
-    name = series.index.name
-    ids = {} if name is None else {str(name): series.index.to_dask_array(values.chunks[0])}
+    values, ids = flat_series(series)
     return Labels(values, Axes.of_table(len(values), ids))
 
 

@@ -165,19 +165,21 @@ def _aligned(weights: Any, samples: Samples) -> Any:
     """Match labelled weights to the rows by label rather than by position."""
     if _is_a(weights, "xarray", "DataArray") and samples.rows.labelled:
         return _reader("cubes").flat_weights(weights, samples.rows)
-    if _is_a(weights, "dask.dataframe", "Series") and _reader("dask_tables").is_shuffled(weights):
-        replace(samples.rows, has_order=False).check_order("sample_weight")
     index = samples.rows.index
-    if (
-        _is_a(weights, "pandas", "Series")
-        and _is_a(index, "pandas", "Index")
-        and not weights.index.equals(index)
-    ):
+    if _is_a(weights, "pandas", "Series") and _is_a(index, "pandas", "Index"):
+        if weights.index.equals(index):
+            return weights
         if not (weights.index.is_unique and index.isin(weights.index).all()):
             raise InputError(
                 "sample_weight has another index than the table. Reindex it, or pass an array."
             )
         return weights.reindex(index)
+    if _is_a(weights, "pandas", "Series") or _is_a(weights, "dask.dataframe", "Series"):
+        return (
+            _reader("labels")
+            .as_labels(weights)
+            .in_order_of(samples.rows, "values of sample_weight")
+        )
     return weights
 
 

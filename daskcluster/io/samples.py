@@ -61,8 +61,6 @@ class Samples:
 
     def with_weights(self, weights: Any) -> "Samples":
         """Attach a weight for each row. Their values are checked in the first pass."""
-        if hasattr(weights, "to_dask_array"):
-            weights = weights.to_dask_array(lengths=True)
         weights = as_numbers(weights, "sample_weight")
         if weights.ndim == 0:
             weights = np.broadcast_to(weights, self.shape[0])

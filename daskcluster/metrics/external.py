@@ -23,7 +23,7 @@ def contingency(labels_true: Any, labels_pred: Any) -> Cells:
         both = labels_true.to_frame("true").assign(found=labels_pred).compute()
         return count_cells(both["true"].to_numpy(), both["found"].to_numpy())
     clusters = as_labels(labels_pred)
-    classes = as_labels(labels_true, clusters.rows).in_order_of(clusters.rows, "clustered rows")
+    classes = as_labels(labels_true, clusters.rows).in_order_of(clusters.rows, "true labels")
     return count_cells(classes, clusters.values)
 
 

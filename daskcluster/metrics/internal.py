@@ -57,7 +57,7 @@ def _labelled_rows(X: Any, labels: Any) -> tuple[Samples, Any]:
         samples = open_samples(X.assign(labels_=labels), id_column="labels_")
         return samples, samples.rows.coords["labels_"][1]
     samples = open_samples(X)
-    return samples, as_labels(labels, samples.rows).in_order_of(samples.rows, "rows")
+    return samples, as_labels(labels, samples.rows).in_order_of(samples.rows)
 
 
 class _Clustering:

@@ -98,9 +98,9 @@ def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarr
 
 
 def _bears_rounding(pilot: np.ndarray, frame: Frame, dtype: np.dtype) -> bool:
-    """Tell whether it would move the typical row by under a thousandth of their spread."""
+    """Tell whether it would move the typical row by under 1e-5 of their spread."""
     size = np.abs(frame.origin).max() * np.finfo(dtype).eps
-    return pilot.dtype == dtype or size * frame.scale < 1e-3
+    return pilot.dtype == dtype or size * frame.scale < 1e-5
 
 
 def draw_sample(
