@@ -1,5 +1,6 @@
 """Stopped jobs carry on to the same answer, and repeat next to nothing."""
 
+import json
 import pickle
 import shutil
 from collections import Counter
@@ -18,9 +19,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import daskcluster as dc
+from daskcluster.blocks.metric import Metric
+from daskcluster.blocks.stored_types import STORED_TYPES
 from daskcluster.engine import dataset
 from daskcluster.engine.progress import watched_by
+from daskcluster.engine.tasks import run_one
 from daskcluster.io import records, zarr_reading, zarr_writing
+from daskcluster.io.checkpoint import checkpointed
 from daskcluster.solvers.lloyd import Stop
 
 ROWS = overlapping(20_000, 3, 6)
@@ -244,3 +249,21 @@ def test_two_workers_write_small_blocks_into_large_chunks(connect, monkeypatch):
         model.write_labels(da.from_array(ROWS, (100, 3)), "labels.zarr")
     assert zarr.open("labels.zarr")["labels"].chunks == (5000,)
     assert_array_equal(labels_in("labels.zarr"), model.labels_)
+
+
+def test_two_steps_of_one_name_are_refused(tmp_path):
+    with checkpointed(tmp_path, "fit", {}) as job:
+        job.begin()
+        assert run_one("step", abs, -1) == 1
+        with pytest.raises(RuntimeError, match="both named step-all"):
+            run_one("step", abs, -2)
+
+
+def test_stored_names_and_fields_are_those_of_format_1():
+    assert dc.KMeans  # importing the estimators marks every type
+    stored = {name: " ".join(kind._fields) for name, kind in STORED_TYPES.items()}
+    assert stored == json.loads(
+        (Path(__file__).parent / "fixtures/records-format-1.json").read_text()
+    )
+    with pytest.raises(TypeError, match="stored_as"):
+        records.encode(Metric())

@@ -21,6 +21,7 @@ from helpers import labels_in, read_until, require, run_cli, start_cli, wait_unt
 from numpy.testing import assert_array_equal
 
 import daskcluster as dc
+from daskcluster.blocks.jit import kernel
 from daskcluster.io import claims
 from daskcluster.io.staging import new_file
 
@@ -223,3 +224,21 @@ def test_a_read_only_install_without_a_home_compiles_once(tmp_path):
     for kernel in Path("scratch").rglob("distances.*"):
         kernel.write_bytes(kernel.read_bytes()[:500])
     assert run() == ["4.0", "0"]
+
+
+def test_a_kernel_in_any_folder_follows_the_helpers_that_it_imports(tmp_path):
+    package = shutil.copytree(
+        Path(dc.__file__).parent,
+        tmp_path / "daskcluster",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    jit = f"from {kernel.__module__} import helper, kernel\n"
+    (package / "outer.py").write_text(
+        f"{jit}from daskcluster.inner import add\nrun = kernel(lambda x: add(x))"
+    )
+    for step in (1, 22):
+        (package / "inner.py").write_text(f"{jit}add = helper(lambda x: x + {step})")
+        script = "from daskcluster.outer import run; print(run(0))"
+        assert (
+            subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"%d\n" % step
+        )

@@ -10,6 +10,7 @@ import getpass
 import hashlib
 import os
 import pickle
+import re
 import sys
 import tempfile
 import uuid
@@ -22,13 +23,31 @@ from numba.core import compiler, serialize
 from numba.core.caching import NullCache
 
 _PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from daskcluster\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @functools.cache
 def _build() -> str:
-    sources = sorted(_PACKAGE.glob("blocks/*.py"))  # every kernel is there
     versions = f"{sys.version} {numba.__version__} {numba.config.BOUNDSCHECK}".encode()
-    return hashlib.sha256(b"".join([versions, *map(Path.read_bytes, sources)])).hexdigest()[:16]
+    return hashlib.sha256(versions).hexdigest()[:16]
+
+
+@functools.cache
+def _source(file: Path) -> bytes:
+    return file.read_bytes() if file.is_file() else b""
+
+
+@functools.cache
+def _sources_digest(file: Path) -> str:
+    """Cover a file and all of ours that it imports, whose helpers are compiled into its kernels."""
+    files = [file]
+    for known in files:
+        for module, names in _IMPORT.findall(_source(known).decode()):
+            place = _PACKAGE.joinpath(*module.split("."))
+            modules = [place / name for name in re.findall(r"\w+", names) if place.is_dir()]
+            found = (module.with_suffix(".py") for module in modules or [place])
+            files += [path for path in found if path not in files and _source(path)]
+    return hashlib.sha256(b"".join(map(_source, files))).hexdigest()
 
 
 def _private_temporary_folder() -> Path:
@@ -66,9 +85,10 @@ def _folders() -> list[Path]:
 class CodeCache(NullCache):
     def __init__(self, function: Any) -> None:
         self._name = f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}"
+        self._file = Path(function.__code__.co_filename)
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
-        key = f"{signature} {codegen.magic_tuple()}".encode()
+        key = f"{signature} {codegen.magic_tuple()} {_sources_digest(self._file)}".encode()
         return f"{self._name}-{hashlib.sha256(key).hexdigest()[:16]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:

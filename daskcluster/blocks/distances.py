@@ -7,9 +7,11 @@ import numpy as np
 from daskcluster.blocks.jit import frozen, kernel
 from daskcluster.blocks.minkowski import assigned_costs, nearest_and_costs
 from daskcluster.blocks.rows import pad_columns, squared_distance
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.blocks.totals import kernel_weights
 
 
+@stored_as("Scatter")
 class Scatter(NamedTuple):
     """How each cluster lies around a point; every field is (k,), and blocks add."""
 

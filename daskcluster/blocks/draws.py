@@ -8,6 +8,7 @@ import numpy as np
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.jit import helper, kernel
 from daskcluster.blocks.slices import take_rows
+from daskcluster.blocks.stored_types import stored_as
 
 
 class Purpose(IntEnum):
@@ -55,6 +56,7 @@ def row_uniforms(block: Block, key: int) -> np.ndarray:
     return out if block.kept is None else out[block.kept]
 
 
+@stored_as("Shortlist")
 class Shortlist(NamedTuple):
     """The `limit` rows of least finite rank, in that order; ties go to the earlier row."""
 

@@ -10,6 +10,7 @@ from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, kernel
 from daskcluster.blocks.pairs import PRODUCTS, four_costs
 from daskcluster.blocks.rows import as_panels, padded, store
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.blocks.vectors import broadcast, exponential
 from daskcluster.errors import InputError, check_amount, check_choice
 
@@ -80,6 +81,7 @@ def add_noise(
     _add_noise(key, frozen(numbers), frozen(others), size, tile)
 
 
+@stored_as("Kernel")
 class Kernel(NamedTuple):
     """A kernel by name, or a function of two arrays of rows. `sigma` None means "from the data"."""
 

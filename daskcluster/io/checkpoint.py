@@ -74,6 +74,7 @@ class Checkpoint:
         self._manifest, self._facts = self._folder / f"{job}.json", dict[str, Any]()
         self._writer, self._writing = ThreadPoolExecutor(1), Future[None]()
         self._writing.set_result(None)
+        self._asked_for: set[str] = set()
         self.scope: dict[str, Any] = {}  # what shapes the output, but not the work that is kept
         self._earlier = _read_json(self._manifest)
         if not self._earlier and self._manifest.exists():
@@ -113,6 +114,9 @@ class Checkpoint:
             logger.info("carrying on from the checkpoint %s", self.path)
 
     def get(self, unit: str) -> Any:
+        if unit in self._asked_for:  # on resuming, both would get the later result
+            raise RuntimeError(f"Two steps of one job are both named {unit}. Number them.")
+        self._asked_for.add(unit)
         if unit not in self._units:
             return None
         place = self.records / (unit + _ENDING)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from daskcluster.blocks.stored_types import STORED_TYPES
+
 
 class DamagedRecord(ValueError):
     pass
@@ -25,7 +27,10 @@ def _as_tree(value: Any, data: bytearray) -> Any:
         parts = (matrix.data, matrix.indices, matrix.indptr), matrix.shape
         return {"sparse": _as_tree(parts, data)}
     if hasattr(value, "_asdict"):
-        return {type(value).__name__: _as_tree(value._asdict(), data)}
+        names = {kind: name for name, kind in STORED_TYPES.items()}
+        if type(value) not in names:
+            raise TypeError(f"Mark {type(value).__name__} with stored_as, to keep it in records.")
+        return {names[type(value)]: _as_tree(value._asdict(), data)}
     if isinstance(value, dict):
         return {"dict": {name: _as_tree(item, data) for name, item in value.items()}}
     if isinstance(value, list | tuple):
@@ -33,7 +38,7 @@ def _as_tree(value: Any, data: bytearray) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _from_tree(tree: Any, data: np.ndarray, types: dict[str, Any]) -> Any:
+def _from_tree(tree: Any, data: np.ndarray) -> Any:
     if not isinstance(tree, dict):
         return tree
     ((kind, content),) = tree.items()
@@ -43,18 +48,16 @@ def _from_tree(tree: Any, data: np.ndarray, types: dict[str, Any]) -> Any:
     if kind == "sparse":
         from scipy.sparse import csr_array
 
-        return csr_array(*_from_tree(content, data, types))
+        return csr_array(*_from_tree(content, data))
     if kind == "dict":
-        return {name: _from_tree(item, data, types) for name, item in content.items()}
+        return {name: _from_tree(item, data) for name, item in content.items()}
     if kind in ("list", "tuple"):
-        return (list if kind == "list" else tuple)(
-            _from_tree(item, data, types) for item in content
-        )
-    return types[kind](**_from_tree(content, data, types))
+        return (list if kind == "list" else tuple)(_from_tree(item, data) for item in content)
+    return STORED_TYPES[kind](**_from_tree(content, data))
 
 
 def encode(value: Any) -> bytes:
-    """Take numbers, text, arrays, and lists, dicts and our own named tuples of them."""
+    """Take numbers, text, arrays, and lists, dicts and marked named tuples of them."""
     data, file = bytearray(), io.BytesIO()
     tree = json.dumps(_as_tree(value, data)).encode()
     np.savez(file, tree=np.frombuffer(tree, np.uint8), data=np.frombuffer(data, np.uint8))
@@ -62,12 +65,9 @@ def encode(value: Any) -> bytes:
 
 
 def decode(record: bytes) -> Any:
-    # A record can name only our own named tuples, so it cannot make anything else run.
-    types = {
-        t.__name__: t for t in tuple.__subclasses__() if t.__module__.startswith("daskcluster.")
-    }
+    # A record can name only the types that are marked, so it cannot make anything else run.
     try:
         with np.load(io.BytesIO(record), allow_pickle=False) as file:  # zip has checksums
-            return _from_tree(json.loads(file["tree"].tobytes()), file["data"], types)
+            return _from_tree(json.loads(file["tree"].tobytes()), file["data"])
     except (zipfile.BadZipFile, EOFError, ValueError, KeyError, TypeError, RuntimeError) as error:
         raise DamagedRecord(str(error)) from None

@@ -7,11 +7,13 @@ import numpy as np
 from daskcluster.blocks.kernels import pair_costs
 from daskcluster.blocks.pairs import PRODUCTS
 from daskcluster.blocks.rows import as_panels
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.solvers.criteria import first_least
 
 _MOST_RANK, _FOLDS, _STRIP_ROWS = 64, 4, 1024
 
 
+@stored_as("Bases")
 class Bases(NamedTuple):
     directions: np.ndarray  # (sum of ranks, n_features), cluster by cluster
     ranks: np.ndarray

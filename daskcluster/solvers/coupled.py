@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.solvers.second_stage import Relation
 
 _ROBUST_START_STEPS = 80
 _MOST_BATCHES = 10
 
 
+@stored_as("Fit")
 class Fit(NamedTuple):
     """What every method gives: coefficients, and those that the graph is made of."""
 

@@ -8,6 +8,7 @@ import numpy as np
 from daskcluster.blocks.kernels import Kernel, add_noise, pair_costs
 from daskcluster.blocks.pairs import PRODUCTS
 from daskcluster.blocks.rows import as_panels
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.errors import InputError
 from daskcluster.solvers.label_search import noise_edge
 from daskcluster.solvers.sip import double_centred
@@ -40,6 +41,7 @@ def _check_meaning(matrix: np.ndarray, are_similarities: bool) -> None:
         )
 
 
+@stored_as("KernelBlock")
 class KernelBlock(NamedTuple):
     """Small enough to send to every task, each of which then builds the matrix itself.
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.moves import improve_by_moves
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.sip import double_centred
 from daskcluster.solvers.spectral import cut_rows
@@ -25,6 +26,7 @@ def noise_edge(values: np.ndarray) -> float:
     return float(min(negative.max(), 2.5 * np.median(negative))) if len(negative) else 0.0
 
 
+@stored_as("Spectrum")
 class Spectrum(NamedTuple):
     """The eigenpairs of the centred kernel that stand above its noise."""
 

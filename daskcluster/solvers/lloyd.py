@@ -12,6 +12,7 @@ from daskcluster.blocks.distances import Scatter
 from daskcluster.blocks.draws import Shortlist, merge_each
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.shifts import rounding_squares, squared_shifts
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.blocks.totals import Totals
 from daskcluster.solvers.minimisers import Starts, minimise
 
@@ -19,6 +20,7 @@ DESCENT = 0  # the key of the run that `descend` makes
 _TRACED_VALUES = 2**14  # larger centres keep no history
 
 
+@stored_as("Stop")
 class Stop(NamedTuple):
     """A run has converged once a step is within either tolerance."""
 
@@ -27,6 +29,7 @@ class Stop(NamedTuple):
     gain: float = 0.0  # their costs weighted by cluster; for p = 2, what the step takes off the SSE
 
 
+@stored_as("Partition")
 class Partition(NamedTuple):
     """The clusters that some centres make of the rows."""
 

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
+from daskcluster.blocks.stored_types import stored_as
+
 _MOST_STEPS = 20_000
 
 
@@ -29,6 +31,7 @@ class Problem(NamedTuple):
         return float((self.y - self.offset) @ beta - self.slack * abs(beta.sum()))
 
 
+@stored_as("Solution")
 class Solution(NamedTuple):
     beta: np.ndarray
     scores: np.ndarray

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.blocks.contingency import count_pairs
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.errors import InputError
 from daskcluster.solvers.agreement import adjusted_rand
 from daskcluster.solvers.criteria import first_least
@@ -20,6 +21,7 @@ _RELATED = 0.25  # adjusted Rand index; for two equal clusters, three rows in fo
 _CLEANER = 2 / 3
 
 
+@stored_as("Candidate")
 class Candidate(NamedTuple):
     labels: np.ndarray
     explained: float  # at its own c
@@ -97,6 +99,7 @@ class Loop(NamedTuple):
     tol: float
 
 
+@stored_as("Outcome")
 class Outcome(NamedTuple):
     labels: np.ndarray
     solutions: list[Solution]  # of the last round: one, or one for each cluster against the rest

@@ -13,6 +13,7 @@ from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.draws import Purpose, generator, row_uniforms, stream
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.slices import joined, take_rows
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.solvers.seeding import kmeans_plus_plus
 
 _ROUGH_CENTERS = 32
@@ -20,6 +21,7 @@ _LEAST_SUPPORT = 4
 _SLICE_VALUES = 2**18
 
 
+@stored_as("_Drawn")
 class _Drawn(NamedTuple):
     rows: np.ndarray
     weights: np.ndarray
@@ -28,6 +30,7 @@ class _Drawn(NamedTuple):
     numbers: np.ndarray
 
 
+@stored_as("Sample")
 class Sample(NamedTuple):
     n_rows: int  # in the data that it stands for
     drawn: _Drawn

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from daskcluster.blocks.lasso import pick_largest, solve_lassos
+from daskcluster.blocks.stored_types import stored_as
 
 _ADDED, _MOST_PASSES = 32, 16
 LARGEST_CHUNK = 256
@@ -23,6 +24,7 @@ class Coding(NamedTuple):
     n_greedy: int = 0
 
 
+@stored_as("Codes")
 class Codes(NamedTuple):
     matrix: sparse.csr_array
     closest: np.ndarray  # each row's largest |x_i . x_j|

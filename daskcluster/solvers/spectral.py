@@ -13,6 +13,7 @@ from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.metric import Metric
+from daskcluster.blocks.stored_types import stored_as
 from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.staging import search
 
@@ -20,6 +21,7 @@ DENSE_GRAPH_ROWS = 3000
 _LEAST_DEGREE = 0.05  # times the median
 
 
+@stored_as("Embedding")
 class Embedding(NamedTuple):
     values: np.ndarray  # (n_vectors,) falling
     vectors: np.ndarray  # (n_rows, n_vectors)
@@ -53,6 +55,7 @@ def embed(affinity: Any, n_vectors: int, rng: np.random.Generator) -> Embedding:
     return Embedding(values[order], vectors[:, order].astype(np.float64), scales)
 
 
+@stored_as("Cut")
 class Cut(NamedTuple):
     labels: np.ndarray
     centers: np.ndarray
