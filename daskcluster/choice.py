@@ -7,18 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from daskcluster.blocks.ties import first_least
 from daskcluster.display import frame_table, number
 from daskcluster.kmeans import KMeans
-from daskcluster.solvers.criteria import first_least
-
-# +1 where higher is better.
-CRITERIA = {
-    "view_field": 1,
-    "inertia": -1,
-    "calinski_harabasz": 1,
-    "davies_bouldin": -1,
-    "silhouette": 1,
-}
+from daskcluster.solvers.criteria import CRITERIA
 
 
 def best_place(scores: pd.DataFrame, criterion: str) -> int:

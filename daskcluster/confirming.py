@@ -9,7 +9,7 @@ from daskcluster.blocks.block import Block
 from daskcluster.blocks.conversion import as_working_rows, working_type
 from daskcluster.blocks.fingerprint import rows_checksum
 from daskcluster.blocks.scaling import normalise_block
-from daskcluster.engine.scheduler import unique_name
+from daskcluster.engine.graphs import unique_name
 from daskcluster.errors import InputError
 from daskcluster.io.samples import Samples
 

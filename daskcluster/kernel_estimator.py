@@ -7,6 +7,7 @@ import numpy as np
 
 from daskcluster.blocks.draws import Purpose, stream
 from daskcluster.blocks.kernels import GIVEN, Kernel
+from daskcluster.blocks.ties import by_first_row
 from daskcluster.engine.tasks import run_one
 from daskcluster.errors import InputError, check_amount
 from daskcluster.estimator import RowFunction
@@ -15,7 +16,6 @@ from daskcluster.io.readers import open_samples
 from daskcluster.io.samples import Samples
 from daskcluster.landmarks import LandmarkClusterer, draw_landmarks, landmark_numbers
 from daskcluster.solvers.kernel_block import KernelBlock, KernelRule
-from daskcluster.solvers.spectral import by_first_row
 from daskcluster.survey import OMISSION, Survey
 
 _LANDMARKS, _SOLVED_WHOLE = 2000, 3000

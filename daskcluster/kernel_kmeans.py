@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from daskcluster.blocks.ties import first_least
 from daskcluster.engine.tasks import run_restarts_of
 from daskcluster.errors import MOST_RESTARTS, check_count
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
-from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.kernel_block import KernelBlock
 from daskcluster.solvers.kernel_kmeans import shares_of, solve_restarts
 

@@ -12,8 +12,8 @@ from daskcluster.blocks.kernels import Kernel, add_noise
 from daskcluster.blocks.scaling import Scaling
 from daskcluster.engine.arrays import FilledInPlace
 from daskcluster.engine.chunks import run_on_chunk_pairs
+from daskcluster.engine.graphs import unique_name
 from daskcluster.engine.progress import shown_in_notebooks
-from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError, check_amount, check_count
 from daskcluster.io.checkpoint import Checkpoint, checkpointed, delivery
 from daskcluster.io.origin import check_apart

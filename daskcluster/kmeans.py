@@ -32,6 +32,8 @@ from daskcluster.io.checkpoint import Checkpoint
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
 from daskcluster.io.samples import Samples
+from daskcluster.kmeans_plan import plan_kmeans
+from daskcluster.planning import Plan
 from daskcluster.restarts import INITS, Recipe, Restart, best_restart, run_restarts, search_bytes
 from daskcluster.survey import Survey, refuse_flaws, survey
 
@@ -230,6 +232,10 @@ class KMeans(Clusterer):
             workspace=search_bytes(samples, ks, recipe),
             checkpoint=checkpoint,
         )
+
+    def _plan(self, samples: Samples, ks: list[int] | None = None) -> Plan:
+        recipe = self._recipe(samples)
+        return plan_kmeans(samples, ks or [self.n_clusters], recipe, self._metric, self.standardize)
 
     def _recipe(self, samples: Samples) -> Recipe:
         """Check the settings."""

@@ -19,6 +19,7 @@ from daskcluster.errors import InputError, check_count
 from daskcluster.estimator import Clusterer
 from daskcluster.io.readers import open_samples
 from daskcluster.io.samples import Samples
+from daskcluster.planning import Plan, checking_passes, plan_passes
 from daskcluster.survey import OMISSION, Survey, survey
 
 
@@ -107,6 +108,12 @@ class LandmarkClusterer(Clusterer):
             self._solve(surveyed, min(n_landmarks, surveyed.summary.n_rows))
             self._label_fitted_rows(surveyed.samples, whole=n_landmarks >= surveyed.summary.n_rows)
         return self
+
+    def _plan(self, samples: Samples) -> Plan:
+        samples, n_landmarks = self._checked_input(samples)
+        passes = checking_passes(self.standardize, self._metric) + 1  # gathering
+        passes += n_landmarks < samples.shape[0]  # labelling the rest
+        return plan_passes(samples, passes, self._workspace(n_landmarks, samples.shape[1]))
 
     def _checked_input(self, X: Any) -> tuple[Samples, int]:
         """Return the rows and how many to gather, or refuse them."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskcluster.blocks.draws import Purpose, generator
+from daskcluster.blocks.ties import by_first_row, first_least
 from daskcluster.engine.tasks import run_one, run_restarts_of
 from daskcluster.errors import (
     MOST_RESTARTS,
@@ -19,14 +20,13 @@ from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.kernel_estimator import KernelClusterer
 from daskcluster.solvers import max_margin as solver
-from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.kernel_block import KernelBlock
 from daskcluster.solvers.kernel_kmeans import solve_restarts
 from daskcluster.solvers.label_search import Spectrum
 from daskcluster.solvers.max_margin import Candidate, Outcome
 from daskcluster.solvers.proxy import TRANSFORMS
-from daskcluster.solvers.sip import MOST_KERNELS, double_centred
-from daskcluster.solvers.spectral import by_first_row
+from daskcluster.solvers.sip import MOST_KERNELS
+from daskcluster.solvers.spectra import double_centred
 
 _MOST_SIP_ROWS = 2000
 

@@ -9,13 +9,14 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from daskcluster import plots
-from daskcluster.choice import CRITERIA, Choice
+from daskcluster.choice import Choice
 from daskcluster.display import facts_table, frame_table
 from daskcluster.io.origin import check_apart
 from daskcluster.io.paths import AnyPath, check_ending, public
 from daskcluster.io.run_store import read_evidence, read_provenance
 from daskcluster.io.staging import new_file
 from daskcluster.loading import load_method
+from daskcluster.solvers.criteria import CRITERIA
 
 _MOST_ROWS, _MOST_COLUMNS = 100, 30
 _STYLE = """

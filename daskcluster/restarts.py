@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskcluster.blocks.block import Block, Rows
-from daskcluster.blocks.conversion import unit_rows
+from daskcluster.blocks.conversion import unit_rows, working_type
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.frame import Frame
+from daskcluster.blocks.ties import first_least
 from daskcluster.engine.blocking import row_bytes
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.journal import once
@@ -19,9 +20,8 @@ from daskcluster.engine.tasks import Units, run_each
 from daskcluster.errors import InputError
 from daskcluster.io.samples import Samples
 from daskcluster.run_journal import RunJournal
-from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.lloyd import Partition, Run, Stop, descend, measure, step
-from daskcluster.solvers.sampling import Sample
+from daskcluster.solvers.sampling import Sample, draw_sample
 from daskcluster.solvers.seeding import kmeans_plus_plus, oversample, random_rows
 from daskcluster.solvers.staging import Spread, Stages, solve_on_samples, unspread
 from daskcluster.survey import Survey
@@ -64,6 +64,17 @@ def sample_sizes(survey: Survey, ks: Sequence[int], recipe: Recipe) -> list[int]
         return []
     plans = [stages_for(survey, k) for k in ks]
     return [size for plan in plans for size in (plan if recipe.init == "auto" else [plan.search])]
+
+
+def sample_of(survey: Survey, sizes: list[int]) -> Sample:
+    """Draw, in one pass, weighted samples of these sizes."""
+    totals = survey.summary.n_rows, survey.summary.weight
+    data, dtype = (
+        (survey.dataset, survey.frame, survey.pilot),
+        working_type(survey.samples.data.dtype),
+    )
+    draw = partial(draw_sample, *data, *totals, sizes=sizes, seed=survey.seed, dtype=dtype)
+    return draw() if survey.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
 
 
 def _on_workers(block: Block, n_clusters: int) -> Rows:
@@ -141,7 +152,7 @@ def _new_runs(
     survey: Survey, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
 ) -> list[Run]:
     sizes = sample_sizes(survey, [k for k, _ in keys], recipe)
-    starts = _starts(survey, sample or (survey.sample(sizes) if sizes else None), keys, recipe)
+    starts = _starts(survey, sample or (sample_of(survey, sizes) if sizes else None), keys, recipe)
     staged = isinstance(recipe.init, str) and recipe.init == "auto"
     shift = 0.0 if staged else recipe.tol * float(survey.summary.variance.mean())
     gain_share = survey.frame.metric.step_tolerance(recipe.tol)

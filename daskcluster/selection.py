@@ -11,7 +11,8 @@ import pandas as pd
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.pairs import Labelled, mean_silhouettes, neighbourhood
-from daskcluster.choice import CRITERIA, Choice, best_place
+from daskcluster.blocks.ties import first_least
+from daskcluster.choice import Choice, best_place
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.engine.scheduler import idle_threads_helping
 from daskcluster.errors import (
@@ -26,19 +27,20 @@ from daskcluster.explaining import certainty, explain
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
 from daskcluster.kmeans import KMeans
-from daskcluster.restarts import Restart, best_restart, run_restarts, sample_sizes, stages_for
-from daskcluster.solvers.criteria import (
-    Shape,
-    calinski_harabasz,
-    davies_bouldin,
-    first_least,
-    ladder_of_views,
-    view_of,
+from daskcluster.restarts import (
+    Restart,
+    best_restart,
+    run_restarts,
+    sample_of,
+    sample_sizes,
+    stages_for,
 )
+from daskcluster.solvers.criteria import CRITERIA, calinski_harabasz, davies_bouldin
 from daskcluster.solvers.lloyd import Run, measure
 from daskcluster.solvers.sampling import Sample
 from daskcluster.solvers.structure import Evidence, examine, judge, single_weights
 from daskcluster.solvers.valleys import grid_steps
+from daskcluster.solvers.view_field import Shape, ladder_of_views, view_of
 from daskcluster.survey import Survey
 
 _JUDGED_ROWS = 2048  # for the silhouette
@@ -136,7 +138,7 @@ def choose_k(
         surveyed = template._survey(samples, ks, recipe, job)
         # Each k is judged on the rows of its own search, whichever others are tried.
         n_examined = [stages_for(surveyed, k).search for k in ks]
-        sample = surveyed.sample(sample_sizes(surveyed, ks, recipe) + n_examined + n_judged)
+        sample = sample_of(surveyed, sample_sizes(surveyed, ks, recipe) + n_examined + n_judged)
         restarts = run_restarts(surveyed, ks, recipe, sample, keep_rounds=keep == "best-round")
     kept = [best_restart(restarts[k]) for k in ks]
     shapes = [Shape.of(restart.partition) for restart in kept]

@@ -10,6 +10,7 @@ from scipy import sparse
 from daskcluster.blocks.conversion import working_type
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.metric import Metric
+from daskcluster.blocks.ties import by_first_row
 from daskcluster.engine.tasks import run_one, run_restarts_of
 from daskcluster.errors import (
     InputError,
@@ -25,13 +26,7 @@ from daskcluster.io.samples import Samples
 from daskcluster.landmarks import LandmarkClusterer, draw_landmarks
 from daskcluster.self_expression import DENSE_ROWS, METHODS, SECOND_STAGE, Model, express
 from daskcluster.solvers.bases import Bases, fit_bases
-from daskcluster.solvers.spectral import (
-    DENSE_GRAPH_ROWS,
-    best_cut,
-    by_first_row,
-    cut_restarts,
-    embed,
-)
+from daskcluster.solvers.spectral import DENSE_GRAPH_ROWS, best_cut, cut_restarts, embed
 from daskcluster.solvers.subspace_graph import affinity, distinct_lines, whitened
 from daskcluster.survey import Survey
 

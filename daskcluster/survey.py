@@ -2,7 +2,6 @@
 
 import operator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +14,15 @@ from daskcluster.blocks.frame import Frame, may_tie
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.scaling import Scaling, moments, normalise_block, scale_block
 from daskcluster.blocks.summary import LARGEST_VALUE, Flaws, Summary, summarize
-from daskcluster.blocks.sums import Sum
+from daskcluster.blocks.sums import ExactSum
 from daskcluster.confirming import Seen, confirmed
 from daskcluster.drowning import check_columns
 from daskcluster.engine.blocking import row_bytes
 from daskcluster.engine.dataset import Dataset, would_hold
-from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError, check_choice, tell
 from daskcluster.io.checkpoint import Checkpoint, digest
 from daskcluster.io.samples import Samples
-from daskcluster.solvers.sampling import Sample, draw_sample
 
 _PILOT_ROWS, _PILOT_VALUES = 2048, 2**22
 OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
@@ -49,20 +46,10 @@ class Survey:
     def n_omitted(self) -> int:
         return self.samples.shape[0] - self.summary.n_rows
 
-    def sample(self, sizes: list[int]) -> Sample:
-        """Draw, in one pass, weighted samples of these sizes."""
-        totals, dtype = (
-            (self.summary.n_rows, self.summary.weight),
-            working_type(self.samples.data.dtype),
-        )
-        data = self.dataset, self.frame, self.pilot, *totals
-        draw = partial(draw_sample, *data, sizes=sizes, seed=self.seed, dtype=dtype)
-        return draw() if self.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
-
 
 class _Findings(NamedTuple):
     summary: Summary
-    weight: Sum
+    weight: ExactSum
     pilot: Shortlist
     checksum: int
     blocks: list[Seen]
@@ -84,7 +71,7 @@ def _inspect(block: Block, key: int, dtype: np.dtype) -> _Findings:
     chances = None if summary.bad_weights.count else block.weights
     return _Findings(
         summary,
-        Sum.by_group(weights, np.zeros(len(weights), np.int32), 1),
+        ExactSum.by_group(weights, np.zeros(len(weights), np.int32), 1),
         draw_rows(block, chances, n_pilot, key),
         checksum ^ weights_checksum(block),
         [Seen(block.start, len(block.rows if block.kept is None else block.kept), checksum)],

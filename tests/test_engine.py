@@ -21,7 +21,6 @@ from daskcluster import planning
 from daskcluster.engine import blocking, dataset, resources
 from daskcluster.engine.cluster import local_cluster, local_workers
 from daskcluster.engine.progress import watched_by
-from daskcluster.planning import plan_fit
 
 
 @pytest.fixture
@@ -176,7 +175,7 @@ def test_started_workers_listen_on_loopback_only(connect):
 )
 def test_a_plan_foretells_the_passes(streaming, model):
     lazy, reads = counting_reads(overlapping(40_000, 4, 5), 10_000)
-    plan = plan_fit(model.set_params(random_state=0), dc.open_samples(lazy))
+    plan = model.set_params(random_state=0)._plan(dc.open_samples(lazy))
     assert not reads
     np.asarray(model.fit_predict(lazy))
     assert len(reads) == plan.passes + plan.passes_each_iteration * getattr(model, "n_iter_", 0)
@@ -192,7 +191,7 @@ def test_a_plan_foretells_the_memory(share, monkeypatch):
     model.fit(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < plan_fit(model, dc.open_samples(rows)).worker_bytes < 4 * peak
+    assert peak < model._plan(dc.open_samples(rows)).worker_bytes < 4 * peak
 
 
 def test_a_control_group_limits_the_memory(tmp_path):

@@ -221,8 +221,8 @@ def test_a_read_only_install_without_a_home_compiles_once(tmp_path):
 
     other_cpu = {"NUMBA_CPU_NAME": "generic"}
     assert [run(), run(**other_cpu), run()] == [["4.0", "0"], ["4.0", "0"], ["4.0", "1"]]
-    for kernel in Path("scratch").rglob("distances.*"):
-        kernel.write_bytes(kernel.read_bytes()[:500])
+    for file in Path("scratch").rglob("distances.*"):
+        file.write_bytes(file.read_bytes()[:500])
     assert run() == ["4.0", "0"]
 
 

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import daskcluster as dc
+from daskcluster.engine.local_scheduler import LocalScheduler
 from daskcluster.engine.progress import watched_by
-from daskcluster.engine.scheduler import LocalScheduler
 
 INITS = ["auto", "k-means++", "k-means||", "random"]
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import daskcluster as dc
-from daskcluster.blocks.sums import Sum
+from daskcluster.blocks.sums import ExactSum
 
 TIED = {
     "ratings": lambda rng: rng.integers(1, 6, (80_000, 5)).astype(float),
@@ -53,7 +53,7 @@ def test_sums_are_exact_in_any_grouping():
     terms = rng.normal(size=5000) * 10.0 ** rng.integers(-8, 8, 5000)
     for n_parts in (1, 2, 7, 100):
         parts = np.array_split(rng.permutation(terms), n_parts)
-        first, *rest = (Sum.by_group(part, np.zeros(len(part), "i4"), 1) for part in parts)
+        first, *rest = (ExactSum.by_group(part, np.zeros(len(part), "i4"), 1) for part in parts)
         assert sum(rest, first).value[0] == math.fsum(terms)
 
 

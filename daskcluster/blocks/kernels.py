@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskcluster.blocks.draws import scramble
-from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, kernel
-from daskcluster.blocks.pairs import PRODUCTS, four_costs
-from daskcluster.blocks.rows import as_panels, padded, store
+from daskcluster.blocks.pairs import PRODUCTS, pair_costs
 from daskcluster.blocks.stored_types import stored_as
-from daskcluster.blocks.vectors import broadcast, exponential
 from daskcluster.errors import InputError, check_amount, check_choice
 
 # What each kernel is a function of: squared distances (2), Manhattan distances (1) or products.
@@ -29,35 +26,6 @@ KERNELS = (*_BASES, *GIVEN)
 GAUSSIAN_OF_GIVEN = "rbf of dissimilarity"  # what a graph needs, whose links cannot be negative
 # A width from the data is this times the median distance, or the median length for products.
 _WIDTH_FACTORS = {"rbf": 0.85, "truncated-l1": 1.5}
-
-
-@kernel
-def _fill_tile(
-    rows: np.ndarray, panels: np.ndarray, p: float, decay: float, out: np.ndarray
-) -> None:
-    """Set `out` to the costs between rows and the panels' rows; to exp(-decay * cost) if given."""
-    for start in range(0, len(rows), 32):
-        for panel in range(len(panels)):
-            for first in range(start, min(start + 32, len(rows)), 4):
-                for offset, costs in enumerate(four_costs(panels[panel], rows, first, p)):
-                    if first + offset < len(rows):
-                        values = exponential(costs * broadcast(-decay)) if decay else costs
-                        store(out, first + offset, panel * LANES, values)
-
-
-def pair_costs(
-    rows: np.ndarray,
-    others: np.ndarray,
-    p: float,
-    decay: float = 0.0,
-    dtype: Any = np.float64,
-    panels: Any = None,
-) -> np.ndarray:
-    """Return sum |x - y| ** p, or x . y, for all pairs. `panels` is `as_panels(others)`."""
-    out = np.empty((len(rows), padded(len(others))), dtype)
-    panels = as_panels(others) if panels is None else panels
-    _fill_tile(frozen(rows.astype(np.float64, copy=False)), frozen(panels), p, decay, out)
-    return out[:, : len(others)]
 
 
 @kernel

@@ -6,7 +6,7 @@ from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.masks import list_bits, not_above
 from daskcluster.blocks.rows import load, load_ragged, pad_columns, padded, store
-from daskcluster.blocks.sums import Sum, add_vector
+from daskcluster.blocks.sums import ExactSum, add_vector
 from daskcluster.blocks.totals import kernel_weights
 from daskcluster.blocks.vectors import (
     absolute,
@@ -181,9 +181,9 @@ def _add_slopes(
 
 def cost_slopes(
     rows: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centers: np.ndarray, p: float
-) -> Sum:
+) -> ExactSum:
     """Return (3, k, n_features): the cost's slope / p, its terms' size, and its slope / (p - 1)."""
     wide = pad_columns(centers)
     out = np.zeros((3, len(wide), 2 * wide.shape[1]))
     _add_slopes(frozen(rows), kernel_weights(weights), frozen(labels), wide, p, out)
-    return Sum(np.stack(np.split(out, 2, axis=2))[..., : centers.shape[1]])
+    return ExactSum(np.stack(np.split(out, 2, axis=2))[..., : centers.shape[1]])

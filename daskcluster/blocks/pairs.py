@@ -1,6 +1,6 @@
 """Distances between all pairs of rows, summarised by cluster as they are computed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,9 +8,17 @@ from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, helper, kernel
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.minkowski import power
-from daskcluster.blocks.rows import aligned_zeros, load, store
+from daskcluster.blocks.rows import aligned_zeros, as_panels, load, padded, store
 from daskcluster.blocks.slices import in_slices
-from daskcluster.blocks.vectors import absolute, broadcast, fma, greater, lesser, square_root
+from daskcluster.blocks.vectors import (
+    absolute,
+    broadcast,
+    exponential,
+    fma,
+    greater,
+    lesser,
+    square_root,
+)
 
 PRODUCTS = 0.0  # in place of p: dot products rather than distances
 _SUM, _LEAST, _GREATEST = range(3)
@@ -155,3 +163,32 @@ def mean_silhouettes(data: Labelled, around: Neighbourhood, own_weights: np.ndar
     values = np.where(others > 1e-9 * own_weights, np.nan_to_num(values), 0.0)  # 0 if it is alone
     means = values @ data.weights / data.weights.sum()
     return np.where(np.count_nonzero(sizes, axis=1) > 1, means, np.nan)
+
+
+@kernel
+def _fill_tile(
+    rows: np.ndarray, panels: np.ndarray, p: float, decay: float, out: np.ndarray
+) -> None:
+    """Set `out` to the costs between rows and the panels' rows; to exp(-decay * cost) if given."""
+    for start in range(0, len(rows), 32):
+        for panel in range(len(panels)):
+            for first in range(start, min(start + 32, len(rows)), 4):
+                for offset, costs in enumerate(four_costs(panels[panel], rows, first, p)):
+                    if first + offset < len(rows):
+                        values = exponential(costs * broadcast(-decay)) if decay else costs
+                        store(out, first + offset, panel * LANES, values)
+
+
+def pair_costs(
+    rows: np.ndarray,
+    others: np.ndarray,
+    p: float,
+    decay: float = 0.0,
+    dtype: Any = np.float64,
+    panels: Any = None,
+) -> np.ndarray:
+    """Return sum |x - y| ** p, or x . y, for all pairs. `panels` is `as_panels(others)`."""
+    out = np.empty((len(rows), padded(len(others))), dtype)
+    panels = as_panels(others) if panels is None else panels
+    _fill_tile(frozen(rows.astype(np.float64, copy=False)), frozen(panels), p, decay, out)
+    return out[:, : len(others)]

@@ -9,7 +9,7 @@ from daskcluster.blocks.conversion import unit_rows
 from daskcluster.blocks.emit import LANES
 from daskcluster.blocks.jit import frozen, kernel
 from daskcluster.blocks.rows import load, load_ragged, pad_columns
-from daskcluster.blocks.sums import Sum, add_vector
+from daskcluster.blocks.sums import ExactSum, add_vector
 from daskcluster.blocks.totals import kernel_weights
 from daskcluster.blocks.vectors import broadcast
 
@@ -34,12 +34,12 @@ def _add_moments(
             add_vector(out, 1, column, column + width, offsets * weight * offsets)
 
 
-def moments(block: Block, origin: np.ndarray) -> Sum:
+def moments(block: Block, origin: np.ndarray) -> ExactSum:
     """Return (2, n_features): weighted sums of the offsets from `origin`, and their squares."""
     wide = pad_columns(origin[None])
     out = np.zeros((2, 2 * wide.shape[1]))
     _add_moments(frozen(block.rows), kernel_weights(block.weights), wide, out)
-    return Sum(np.stack(np.split(out, 2, axis=1))[..., : len(origin)])
+    return ExactSum(np.stack(np.split(out, 2, axis=1))[..., : len(origin)])
 
 
 class Scaling(NamedTuple):

@@ -49,7 +49,7 @@ def _fill_groups(terms: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None
 
 
 @dataclass(frozen=True)
-class Sum:
+class ExactSum:
     """An array of sums; those of different blocks add.
 
     parts : (1 or 2, ...) the sums as rounded so far, and their residues if those are kept
@@ -58,7 +58,7 @@ class Sum:
     parts: np.ndarray
 
     @classmethod
-    def by_group(cls, terms: np.ndarray, groups: np.ndarray, n_groups: int) -> "Sum":
+    def by_group(cls, terms: np.ndarray, groups: np.ndarray, n_groups: int) -> "ExactSum":
         """Add up (n,) float64 terms by their (n,) int32 groups, each in [0, n_groups)."""
         out = np.zeros((n_groups, 2))
         _fill_groups(frozen(terms), frozen(groups), out)
@@ -68,10 +68,10 @@ class Sum:
     def value(self) -> np.ndarray:
         return self.parts[0] + self.parts[1] if len(self.parts) == 2 else self.parts[0]
 
-    def __add__(self, other: "Sum") -> "Sum":
+    def __add__(self, other: "ExactSum") -> "ExactSum":
         if min(len(self.parts), len(other.parts)) == 1:
-            return Sum((self.value + other.value)[None])
+            return ExactSum((self.value + other.value)[None])
         out = np.empty(self.parts.shape)
         left, right = (frozen(side.parts).reshape(2, -1) for side in (self, other))
         _fill_added(left, right, out.reshape(2, -1))
-        return Sum(out)
+        return ExactSum(out)

@@ -19,7 +19,7 @@ from daskcluster.blocks.rows import (
     store,
 )
 from daskcluster.blocks.slices import in_slices
-from daskcluster.blocks.sums import Sum, add_number, add_vector
+from daskcluster.blocks.sums import ExactSum, add_number, add_vector
 from daskcluster.blocks.vectors import broadcast, lanes
 
 _NO_WEIGHTS = frozen(np.empty(0))
@@ -43,8 +43,8 @@ def _fill_means(sums: np.ndarray, weights: np.ndarray, origin: np.ndarray, out: 
 class Totals(NamedTuple):
     """What each cluster holds. Totals of different blocks add, field by field."""
 
-    offsets: Sum  # (k, n_features): the weighted sum of its rows, less the frame's origin
-    weights: Sum  # (k,)
+    offsets: ExactSum  # (k, n_features): the weighted sum of its rows, less the frame's origin
+    weights: ExactSum  # (k,)
 
     def means(self, origin: np.ndarray, default: np.ndarray) -> np.ndarray:
         """Return each cluster's mean, or its row of `default` if it is empty."""
@@ -61,7 +61,7 @@ class Totals(NamedTuple):
 
 def _as_totals(offsets: np.ndarray, tallies: np.ndarray, n_features: int) -> Totals:
     parts = offsets.reshape(len(offsets), -1, padded(n_features)).swapaxes(0, 1)
-    return Totals(Sum(parts[..., :n_features].copy()), Sum(tallies[:, :_COUNT].T.copy()))
+    return Totals(ExactSum(parts[..., :n_features].copy()), ExactSum(tallies[:, :_COUNT].T.copy()))
 
 
 @helper

@@ -80,9 +80,7 @@ def select_k(
         samples = dc.open_samples(source, **reading)
         model = KMeans(ks[-1], n_init=rest.pop("n_init"), checkpoint=job.checkpoint, **settings)
         if job.dry_run:
-            from daskcluster.planning import plan_kmeans
-
-            return job.tell_plan(plan_kmeans(model, samples, ks))
+            return job.tell_plan(model._plan(samples, ks))
         choice = choose_k(model, samples, **rest)
         outputs.write(partial(choice.model._write_fitted, samples, choice=choice))
     evidence = {name: getattr(choice, name) for name in ("best_k", *FINDINGS)}

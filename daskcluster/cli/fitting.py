@@ -73,8 +73,6 @@ def fit_and_write(
         samples = dc.open_samples(source, **reading)
         model = method_named(estimator)(checkpoint=job.checkpoint, **preparing, **settings)
         if job.dry_run:
-            from daskcluster.planning import plan_fit
-
-            return job.tell_plan(plan_fit(model, samples))
+            return job.tell_plan(model._plan(samples))
         outputs.write(partial(model.fit(samples)._write_fitted, samples))
     job.tell(model._facts(), **describe(model), **outputs.named())

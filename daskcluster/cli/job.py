@@ -45,19 +45,20 @@ class Job:
         with ExitStack() as stack:
             stack.enter_context(stopped_by_signals(bool(self.checkpoint), self._requeue))
             existing(source)
+            from daskcluster.engine.local_scheduler import planning_for
             from daskcluster.engine.request import Request
-            from daskcluster.engine.scheduler import planning_for
+            from daskcluster.engine.starting import started
 
             stack.enter_context(progress_shown(self.quiet))
             request = Request(**self._workers).checked()
             # Mistakes should not wait for the workers. Under MPI only the client looks for them.
             if request.cluster == "mpi":
-                stack.enter_context(request.started())
+                stack.enter_context(started(request))
             check_outputs()
             if self.dry_run and not request.scheduler and request.cluster != "mpi":
                 stack.enter_context(planning_for(request.capacity()))
             elif request.cluster != "mpi":
-                stack.enter_context(request.started())
+                stack.enter_context(started(request))
             yield
 
     def tell(self, text: str | Mapping[str, str], **result: Any) -> None:

@@ -58,7 +58,8 @@ def score(
 ) -> None:
     """Score the labels in RUN: by the rows of INPUT, against true labels, or both."""
     from daskcluster.display import number
-    from daskcluster.io.labels import Labels, read_labels
+    from daskcluster.io.label_files import read_labels
+    from daskcluster.io.labels import Labels
     from daskcluster.metrics.external import contingency, scores_of
 
     if not (source or truth):

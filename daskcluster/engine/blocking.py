@@ -7,7 +7,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from daskcluster.blocks.block import Block
 from daskcluster.blocks.conversion import as_working_rows, working_type
-from daskcluster.engine.scheduler import Graph, add_tasks, literal, unique_name
+from daskcluster.engine.graphs import Graph, add_tasks, literal, unique_name
 
 BLOCK_BYTES = 2**25
 _VIEW_BYTES = 2**27  # slices of an array in memory cost no reading, and fewer cost less a pass

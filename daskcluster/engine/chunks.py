@@ -11,12 +11,8 @@ from daskcluster.engine.blocking import (
     chunk_nodes,
     even_sizes,
 )
-from daskcluster.engine.scheduler import (
-    Graph,
-    active_scheduler,
-    literal,
-    unique_name,
-)
+from daskcluster.engine.graphs import Graph, literal, unique_name
+from daskcluster.engine.scheduler import active_scheduler
 
 
 def reduce_arrays(

@@ -15,15 +15,9 @@ from daskcluster.engine.blocking import (
     in_row_chunks,
     row_bytes,
 )
-from daskcluster.engine.scheduler import (
-    FAN_IN,
-    Graph,
-    LocalScheduler,
-    active_scheduler,
-    idle_threads_helping,
-    literal,
-    unique_name,
-)
+from daskcluster.engine.graphs import Graph, literal, unique_name
+from daskcluster.engine.local_scheduler import FAN_IN, LocalScheduler
+from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
 
 # Shares of the workers' memory. Held rows come with a narrow copy of half their size or more,
 # and a worker starts to spill at 70%.

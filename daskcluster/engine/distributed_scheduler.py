@@ -13,10 +13,10 @@ from distributed import KilledWorker, as_completed, rejoin, secede, wait
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
+from daskcluster.engine.graphs import Graph, deal, large_graphs_allowed
+from daskcluster.engine.local_scheduler import LocalScheduler, OnResult
 from daskcluster.engine.progress import current_watcher, logger
-from daskcluster.engine.request import WAIT_SETTING
-from daskcluster.engine.resources import Capacity, usable_memory
-from daskcluster.engine.scheduler import Graph, LocalScheduler, OnResult, deal, large_graphs_allowed
+from daskcluster.engine.resources import WAIT_SETTING, Capacity, usable_memory
 from daskcluster.errors import ClusterError, InputError
 
 _LATECOMER_SECONDS = 60

@@ -1,10 +1,8 @@
-"""Which workers a command asks for. `distributed` is imported only if they need it."""
+"""Which workers a command asks for."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import dask
 from dask.utils import parse_bytes
 
 from daskcluster.engine.resources import (
@@ -17,8 +15,6 @@ from daskcluster.engine.resources import (
 )
 from daskcluster.errors import InputError, refuse_any
 
-WAIT_SETTING = "daskcluster.wait"
-_QUEUE_SECONDS = 3600
 _THREADS_EACH = 8  # more would wait for one another's turn in Python
 _NODE_SHARE = 0.9  # of its memory; the rest is for the scheduler and the client
 
@@ -78,26 +74,3 @@ class Request(NamedTuple):
         if self.workers:
             return share_machine(self.workers, self.threads, self.memory_limit)
         return own_threads()._replace(**{"n_threads": self.threads} if self.threads else {})
-
-    @contextmanager
-    def started(self) -> Iterator[None]:
-        """Make these workers the ones that run the work inside."""
-        with ExitStack() as stack:
-            if wait := self.wait or (_QUEUE_SECONDS if self.is_queued else None):
-                stack.enter_context(dask.config.set({WAIT_SETTING: wait}))
-            if self.cluster == "local" and not (self.workers or self.scheduler):
-                stack.enter_context(dask.config.set(num_workers=self.capacity().n_threads))
-            else:
-                stack.enter_context(self._cluster())
-            yield
-
-    def _cluster(self) -> Any:
-        from daskcluster.engine import cluster, hpc
-
-        cluster.silence_dask()
-        if self.scheduler:
-            return cluster.existing_cluster(self.scheduler)
-        if self.cluster == "local":
-            return cluster.local_workers(self.workers or 1, self.memory_limit, self.threads)
-        starters = {"allocation": hpc.allocation_workers, "mpi": hpc.mpi_workers}
-        return starters.get(str(self.cluster), hpc.queued_workers)(self)

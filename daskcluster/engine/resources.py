@@ -90,3 +90,6 @@ def share_machine(
     """Divide the cores and a share of the memory among workers, unless each one's are given."""
     memory = parse_bytes(memory_limit) if memory_limit else int(share * usable_memory() / n_workers)
     return Capacity.alike(n_workers, n_threads or max(usable_cores() // n_workers, 1), memory)
+
+
+WAIT_SETTING = "daskcluster.wait"

@@ -8,8 +8,9 @@ from typing import Any
 from dask.task_spec import DataNode, Task, TaskRef
 from threadpoolctl import ThreadpoolController
 
+from daskcluster.engine.graphs import Graph, deal, literal, unique_name
 from daskcluster.engine.journal import current_journal
-from daskcluster.engine.scheduler import Graph, active_scheduler, deal, literal, unique_name
+from daskcluster.engine.scheduler import active_scheduler
 
 Units = Mapping[str, tuple[Any, ...]]  # each task's arguments, under a name that stands for them
 _MOST_RESTARTS = 16  # in a task whose result is kept

@@ -11,7 +11,7 @@ import xarray as xr
 
 from daskcluster.engine.blocking import BLOCK_BYTES
 from daskcluster.engine.gather import check_fits
-from daskcluster.engine.scheduler import unique_name
+from daskcluster.engine.graphs import unique_name
 from daskcluster.errors import InputError
 from daskcluster.io import cf, cubes
 from daskcluster.io.options import CUBE_OPTIONS, ReadOptions

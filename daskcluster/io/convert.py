@@ -12,6 +12,7 @@ import zarr
 from daskcluster.blocks.conversion import as_working_rows
 from daskcluster.errors import InputError, check_choice
 from daskcluster.io import readers
+from daskcluster.io.format_table import format_of
 from daskcluster.io.origin import check_apart
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples, mask_values
@@ -47,10 +48,12 @@ def convert(
     if dtype is not None:
         check_choice("dtype", dtype, ("float32", "float64"))
     check_apart(path, source)
-    streams = isinstance(source, str | PathLike) and readers.kind_of(source) in ("csv", "parquet")
+    streams = isinstance(source, str | PathLike) and format_of(source).is_table
     with new_store(path, overwrite, kind="converted data") as group:
         if streams and isinstance(reading.get("weights"), str | None):
-            _write_table(group, readers.open_table(source, readers.read_options(**reading)), dtype)
+            _write_table(
+                group, format_of(source).open(source, readers.read_options(**reading)), dtype
+            )
         else:
             _write_samples(group, readers.open_samples(source, **reading), dtype)
     return readers.open_samples(path)

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from dask.utils import format_bytes
 
+from daskcluster.engine.graphs import unique_name
 from daskcluster.engine.resources import usable_memory
-from daskcluster.engine.scheduler import unique_name
 from daskcluster.errors import InputError, tell
 from daskcluster.io.columns import HEAD_ROWS, Batch, Plan, Table
 from daskcluster.io.csv_layout import ALIGNED, Record, find_layout, records

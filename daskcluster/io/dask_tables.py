@@ -18,7 +18,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias
 from dask.utils import key_split
 
-from daskcluster.engine.scheduler import unique_name
+from daskcluster.engine.graphs import unique_name
 from daskcluster.io.axes import Axes
 from daskcluster.io.columns import HEAD_ROWS, Plan
 from daskcluster.io.frames import features_of, joined, plan_frame, read_frame

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from daskcluster.engine.scheduler import large_graphs_allowed
+from daskcluster.engine.graphs import large_graphs_allowed
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.format_table import format_of
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.paths import AnyPath, table_format
 from daskcluster.io.places import Place
-from daskcluster.io.readers import open_table
 from daskcluster.io.samples import Samples
 from daskcluster.io.staging import Resumable, new_file
 
@@ -70,7 +70,7 @@ def check_holds_no_data(path: AnyPath, samples: Samples) -> None:
         return
     with suppress(InputError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        columns = open_table(path, ReadOptions()).head.column_names
+        columns = format_of(path).open(path, ReadOptions()).head.column_names
         if {name.partition("[")[0] for name in features} <= {n.partition("[")[0] for n in columns}:
             raise FileExistsError(
                 f"{path} holds the columns that are being labelled, so it is never replaced. "

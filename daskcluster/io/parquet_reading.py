@@ -18,13 +18,13 @@ from dask.utils import natural_sort_key
 from daskcluster.engine.blocking import BLOCK_BYTES
 from daskcluster.errors import InputError, tell
 from daskcluster.io.columns import HEAD_ROWS, Batch, Plan, Table, find_names
+from daskcluster.io.format_table import FORMATS
 from daskcluster.io.frames import lazy_table
 from daskcluster.io.options import TABLE_OPTIONS, ReadOptions, listed
 from daskcluster.io.paths import public, suffix
 from daskcluster.io.remote import causes_named, filesystem_of
 from daskcluster.io.samples import Samples
 
-_ENDINGS = (".parquet", ".parq", ".pq")
 _HIDDEN = re.compile(r"/[._][^/=]*(/|$)")
 _BATCH_VALUES = 2**20
 
@@ -62,7 +62,9 @@ def _list_files(filesystem: Any, root: str, path: str) -> list[str]:
         name
         for name, size in sizes.items()
         if not _HIDDEN.search(name.removeprefix(root))
-        and (size or suffix(name) in _ENDINGS)  # an object store marks a folder by an empty key
+        and (
+            size or suffix(name) in FORMATS["parquet"].endings
+        )  # an object store marks a folder by an empty key
         and not (size == 0 and name.rstrip("/") == root.rstrip("/"))
     ]
     return sorted(files, key=natural_sort_key)

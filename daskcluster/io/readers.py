@@ -5,29 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
+from daskcluster.io.format_table import OWN_OPTIONS, format_of
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.origin import Origin
-from daskcluster.io.paths import AnyPath, existing, is_url, public, suffix
-from daskcluster.io.places import Place
+from daskcluster.io.paths import AnyPath, existing
 from daskcluster.io.samples import Samples, as_numbers
-
-_SUFFIXES = {
-    "csv": (".csv", ".tsv", ".txt", ".tab", ".dat", ".data"),
-    "parquet": (".parquet", ".parq", ".pq"),
-    "picture": (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
-    "npy": (".npy",),
-    "npz": (".npz",),
-    "mat": (".mat",),
-    "netcdf": (".nc", ".nc4"),
-}
-_KINDS = {ending: kind for kind, endings in _SUFFIXES.items() for ending in endings}
 
 
 def open_samples(
@@ -131,14 +119,13 @@ def read_like(
 
 def _takes(source: Any, option: str) -> bool:
     """Tell whether an option that read the fitted input makes sense for this one."""
-    kind = kind_of(source) if isinstance(source, str | PathLike) else None
-    if option == "picture":
-        return kind == "picture"
-    if option == "variable":
-        return kind in ("zarr", "npz", "mat", "netcdf") or _is_a(source, "xarray", "Dataset")
+    if option not in OWN_OPTIONS:
+        return True
+    if isinstance(source, str | PathLike):
+        return option in format_of(source).repeated_options
     if option == "sample_dims":  # by position
-        return kind in ("zarr", "npy", "npz", "mat") or getattr(source, "ndim", 0) > 2
-    return True
+        return getattr(source, "ndim", 0) > 2
+    return option == "variable" and _is_a(source, "xarray", "Dataset")
 
 
 def _is_a(value: Any, module: str, *names: str) -> bool:
@@ -157,7 +144,7 @@ def is_shuffled_pair(table: Any, column: Any) -> bool:
 
 def _is_table(source: Any) -> bool:
     if isinstance(source, str | PathLike):
-        return kind_of(source) in ("csv", "parquet")
+        return format_of(source).is_table
     return _is_a(source, "pandas", "DataFrame") or _is_a(source, "dask.dataframe", "DataFrame")
 
 
@@ -175,11 +162,9 @@ def _aligned(weights: Any, samples: Samples) -> Any:
             )
         return weights.reindex(index)
     if _is_a(weights, "pandas", "Series") or _is_a(weights, "dask.dataframe", "Series"):
-        return (
-            _reader("labels")
-            .as_labels(weights)
-            .in_order_of(samples.rows, "values of sample_weight")
-        )
+        from daskcluster.io.labels import as_labels
+
+        return as_labels(weights).in_order_of(samples.rows, "values of sample_weight")
     return weights
 
 
@@ -187,51 +172,9 @@ def _reader(name: str) -> Any:
     return import_module(f"daskcluster.io.{name}")
 
 
-def _kind_of_folder(folder: Place) -> str:
-    is_zarr = any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
-    is_parquet = not is_zarr and any(suffix(f) in _SUFFIXES["parquet"] for f in folder.files())
-    return "parquet" if is_parquet else "zarr"
-
-
-def kind_of(path: AnyPath) -> str:
-    """Tell a file's format by its ending, and a folder's by what it holds."""
-    local = None if is_url(path) else Path(existing(path))
-    if local is not None and local.is_dir():
-        return _kind_of_folder(Place.of(path))
-    kind = _KINDS.get(suffix(path))
-    if kind is None and local is not None:
-        raise InputError(
-            f"{public(path)} has an ending that names no known format. Give a Zarr store, or save "
-            f"it as {', '.join(endings[0] for endings in _SUFFIXES.values())}."
-        )
-    return kind or "zarr"
-
-
-def open_table(path: AnyPath, options: ReadOptions) -> Any:
-    """Open a CSV or Parquet file as a `Table`, which also has `samples()`."""
-    if kind_of(path) == "csv":
-        return _reader("csv_reading").CsvTable(existing(path), options)
-    return _reader("parquet_reading").ParquetTable(existing(path), options)
-
-
 def _read_path(path: AnyPath, options: ReadOptions) -> Samples:
-    kind = kind_of(path)
-    if kind in ("csv", "parquet"):
-        return open_table(path, options).samples()
-    if kind == "zarr":
-        return _read_object(
-            _reader("checked_store").open_node(path, options.storage_options), options
-        )
-    if kind == "picture":
-        return _reader("pictures").read_picture(existing(path), options)
-    files = _reader("array_files")
-    readers = {
-        "npy": files.read_npy,
-        "npz": files.read_npz,
-        "mat": files.read_mat,
-        "netcdf": files.read_netcdf,
-    }
-    return readers[kind](existing(path), options)
+    kind = format_of(path)
+    return kind.open(path, options).samples() if kind.is_table else kind.open(path, options)
 
 
 def _read_object(source: Any, options: ReadOptions) -> Samples:

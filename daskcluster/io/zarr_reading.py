@@ -13,10 +13,10 @@ import zarr
 
 from daskcluster.engine.blocking import BLOCK_BYTES
 from daskcluster.engine.dataset import would_hold
-from daskcluster.engine.scheduler import unique_name
+from daskcluster.engine.graphs import unique_name
 from daskcluster.errors import InputError
 from daskcluster.io import cf, cubes
-from daskcluster.io.checked_store import CheckedArray
+from daskcluster.io.checked_store import CheckedArray, open_node
 from daskcluster.io.options import CUBE_OPTIONS, ReadOptions, listed
 from daskcluster.io.samples import Samples
 
@@ -170,6 +170,10 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
     if stored.get("units"):
         samples = replace(samples, features=replace(samples.features, units=stored["units"]))
     return samples if as_stored is None else replace(samples, by_columns=read(as_stored).data)
+
+
+def read_store(path: str, options: ReadOptions) -> Samples:
+    return read_zarr(open_node(path, options.storage_options), options)
 
 
 def _plain_where_possible(samples: Samples) -> Samples:

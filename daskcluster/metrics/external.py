@@ -5,7 +5,7 @@ from typing import Any
 from daskcluster.blocks.contingency import Cells, count_pairs
 from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.errors import InputError
-from daskcluster.io.labels import as_labels
+from daskcluster.io.label_files import open_labels
 from daskcluster.io.readers import is_shuffled_pair
 from daskcluster.solvers import agreement
 
@@ -22,8 +22,8 @@ def contingency(labels_true: Any, labels_pred: Any) -> Cells:
     if is_shuffled_pair(labels_true, labels_pred):
         both = labels_true.to_frame("true").assign(found=labels_pred).compute()
         return count_cells(both["true"].to_numpy(), both["found"].to_numpy())
-    clusters = as_labels(labels_pred)
-    classes = as_labels(labels_true, clusters.rows).in_order_of(clusters.rows, "true labels")
+    clusters = open_labels(labels_pred)
+    classes = open_labels(labels_true, clusters.rows).in_order_of(clusters.rows, "true labels")
     return count_cells(classes, clusters.values)
 
 

@@ -23,7 +23,7 @@ from daskcluster.engine.scheduler import active_scheduler, kept_in_memory
 from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError, check_choice, check_count
 from daskcluster.io.axes import is_lazy
-from daskcluster.io.labels import as_labels
+from daskcluster.io.label_files import open_labels
 from daskcluster.io.readers import is_shuffled_pair, open_samples
 from daskcluster.io.samples import Samples
 from daskcluster.metrics.external import count_cells
@@ -57,7 +57,7 @@ def _labelled_rows(X: Any, labels: Any) -> tuple[Samples, Any]:
         samples = open_samples(X.assign(labels_=labels), id_column="labels_")
         return samples, samples.rows.coords["labels_"][1]
     samples = open_samples(X)
-    return samples, as_labels(labels, samples.rows).in_order_of(samples.rows)
+    return samples, open_labels(labels, samples.rows).in_order_of(samples.rows)
 
 
 class _Clustering:

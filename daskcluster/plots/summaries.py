@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from daskcluster.choice import CRITERIA
 from daskcluster.display import number
 from daskcluster.errors import InputError
 from daskcluster.plots.style import (
@@ -17,6 +16,7 @@ from daskcluster.plots.style import (
     plain,
     whole_ticks,
 )
+from daskcluster.solvers.criteria import CRITERIA
 
 _TITLES = {
     "view_field": "View field",

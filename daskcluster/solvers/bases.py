@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.kernels import pair_costs
-from daskcluster.blocks.pairs import PRODUCTS
+from daskcluster.blocks.pairs import PRODUCTS, pair_costs
 from daskcluster.blocks.rows import as_panels
 from daskcluster.blocks.stored_types import stored_as
-from daskcluster.solvers.criteria import first_least
+from daskcluster.blocks.ties import first_least
 
 _MOST_RANK, _FOLDS, _STRIP_ROWS = 64, 4, 1024
 

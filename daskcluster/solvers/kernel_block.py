@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.blocks.kernels import Kernel, add_noise, pair_costs
-from daskcluster.blocks.pairs import PRODUCTS
+from daskcluster.blocks.kernels import Kernel, add_noise
+from daskcluster.blocks.pairs import PRODUCTS, pair_costs
 from daskcluster.blocks.rows import as_panels
 from daskcluster.blocks.stored_types import stored_as
 from daskcluster.errors import InputError
-from daskcluster.solvers.label_search import noise_edge
-from daskcluster.solvers.sip import double_centred
+from daskcluster.solvers.spectra import double_centred, noise_edge
 
 _ASYMMETRY = 1e-3  # of the entries' range
 _STRIP_VALUES = 2**17

@@ -12,18 +12,12 @@ import numpy as np
 from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.moves import improve_by_moves
 from daskcluster.blocks.stored_types import stored_as
-from daskcluster.solvers.criteria import first_least
-from daskcluster.solvers.sip import double_centred
+from daskcluster.blocks.ties import first_least
+from daskcluster.solvers.spectra import double_centred, noise_edge
 from daskcluster.solvers.spectral import cut_rows
 
 _MOST_KEPT = 200
 _PURE_STARTS = 10
-
-
-def noise_edge(values: np.ndarray) -> float:
-    """Estimate how far noise reaches into a spectrum, from its negative eigenvalues."""
-    negative = -values[values < -1e-12 * np.abs(values).max()]
-    return float(min(negative.max(), 2.5 * np.median(negative))) if len(negative) else 0.0
 
 
 @stored_as("Spectrum")

@@ -7,9 +7,9 @@ import numpy as np
 
 from daskcluster.blocks.contingency import count_pairs
 from daskcluster.blocks.stored_types import stored_as
+from daskcluster.blocks.ties import first_least
 from daskcluster.errors import InputError
 from daskcluster.solvers.agreement import adjusted_rand
-from daskcluster.solvers.criteria import first_least
 from daskcluster.solvers.label_search import Spectrum, search_labels
 from daskcluster.solvers.margin_dual import Problem, Solution, solve_dual
 from daskcluster.solvers.proxy import TRANSFORMS, FixedKernel, ProxyKernel

@@ -12,7 +12,7 @@ import numpy as np
 from daskcluster.blocks.block import Block, Rows
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.minkowski import bin_values, cost_slopes, merge_bins
-from daskcluster.blocks.sums import Sum
+from daskcluster.blocks.sums import ExactSum
 
 Starts = Sequence[tuple[Hashable, np.ndarray]]
 _MOST_BINS = 2**21  # for one run
@@ -30,7 +30,7 @@ def _merge_all(left: list[np.ndarray], right: list[np.ndarray]) -> list[np.ndarr
     return [merge_bins(*pair) for pair in zip(left, right, strict=True)]
 
 
-def _slope_block(block: Block, frame: Frame, starts: Starts, guesses: Any) -> list[Sum]:
+def _slope_block(block: Block, frame: Frame, starts: Starts, guesses: Any) -> list[ExactSum]:
     p = frame.metric.p
     return [
         cost_slopes(block.rows, block.weights, block.nearest(centers, frame, key), guess, p)

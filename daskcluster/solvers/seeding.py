@@ -9,7 +9,7 @@ from daskcluster.blocks.draws import Purpose, Shortlist, draw_rows, merge_each, 
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.greedy import choose_greedily
 from daskcluster.blocks.metric import Metric
-from daskcluster.blocks.sums import Sum
+from daskcluster.blocks.sums import ExactSum
 from daskcluster.solvers.lloyd import nearest_of_all
 
 OVERSAMPLING_ROUNDS = 5
@@ -61,9 +61,9 @@ def _draw_far_rows(
     return drawn
 
 
-def _weigh_candidates(block: Block, frame: Frame, pools: Sequence[np.ndarray]) -> list[Sum]:
+def _weigh_candidates(block: Block, frame: Frame, pools: Sequence[np.ndarray]) -> list[ExactSum]:
     weights = block.full_weights()
-    return [Sum.by_group(weights, block.nearest(pool, frame), len(pool)) for pool in pools]
+    return [ExactSum.by_group(weights, block.nearest(pool, frame), len(pool)) for pool in pools]
 
 
 def oversample(

@@ -9,14 +9,9 @@ from scipy.linalg import cho_factor, cho_solve
 
 from daskcluster.solvers.margin_dual import Problem, Solution, certify
 from daskcluster.solvers.proxy import dense_proxy
+from daskcluster.solvers.spectra import double_centred
 
 MOST_KERNELS = 60
-
-
-def double_centred(matrix: np.ndarray) -> np.ndarray:
-    centred = matrix - matrix.mean(axis=0)
-    centred -= centred.mean(axis=1, keepdims=True)
-    return centred
 
 
 def _maximise_least(

@@ -14,7 +14,7 @@ from daskcluster.blocks.draws import Purpose, generator
 from daskcluster.blocks.frame import Frame
 from daskcluster.blocks.metric import Metric
 from daskcluster.blocks.stored_types import stored_as
-from daskcluster.solvers.criteria import first_least
+from daskcluster.blocks.ties import first_least
 from daskcluster.solvers.staging import search
 
 DENSE_GRAPH_ROWS = 3000
@@ -91,8 +91,3 @@ def cut_restarts(
 
 def best_cut(cuts: Sequence[Cut]) -> Cut:
     return cuts[first_least([found.inertia for found in cuts])]
-
-
-def by_first_row(labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Return the clusters in order of their first rows, a numbering that rounding cannot change."""
-    return np.argsort(np.unique(np.append(labels, np.arange(n_clusters)), return_index=True)[1])

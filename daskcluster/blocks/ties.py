@@ -1,0 +1,16 @@
+"""Choices and numberings that rounding cannot change."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def first_least(values: Sequence[float] | np.ndarray) -> int:
+    """Return the first position whose value is least, up to rounding. NaN is least of nothing."""
+    values = np.where(np.isnan(values), np.inf, values)
+    return int(np.isclose(values, values.min(), rtol=1e-9, atol=0).argmax())
+
+
+def by_first_row(labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Return the clusters in order of their first rows, a numbering that rounding cannot change."""
+    return np.argsort(np.unique(np.append(labels, np.arange(n_clusters)), return_index=True)[1])

@@ -1,0 +1,67 @@
+"""The formats that can be read. A format's module is imported only when a file of it is opened."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from daskcluster.errors import InputError
+from daskcluster.io.options import ReadOptions
+from daskcluster.io.paths import AnyPath, existing, is_url, public, suffix
+from daskcluster.io.places import Place
+
+
+class Format(NamedTuple):
+    endings: tuple[str, ...]
+    reader: str  # "module:name" in `io.formats`, of a function from a path and `ReadOptions`
+    is_table: bool = False  # then that returns a `Table`, and otherwise `Samples`
+    repeated_options: tuple[
+        str, ...
+    ] = ()  # which of `OWN_OPTIONS` a model applies again to new rows
+
+    def open(self, path: AnyPath, options: ReadOptions) -> Any:
+        return resolve_name(f"daskcluster.io.{self.reader}")(existing(path), options)
+
+
+OWN_OPTIONS = ("variable", "sample_dims", "picture")  # of some formats only
+_ARRAYS = ("variable", "sample_dims")
+FORMATS = {
+    "zarr": Format((), "zarr_reading:read_store", repeated_options=_ARRAYS),
+    "csv": Format(
+        (".csv", ".tsv", ".txt", ".tab", ".dat", ".data"), "csv_reading:CsvTable", is_table=True
+    ),
+    "parquet": Format((".parquet", ".parq", ".pq"), "parquet_reading:ParquetTable", is_table=True),
+    "picture": Format(
+        (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
+        "pictures:read_picture",
+        repeated_options=("picture",),
+    ),
+    "npy": Format((".npy",), "array_files:read_npy", repeated_options=("sample_dims",)),
+    "npz": Format((".npz",), "array_files:read_npz", repeated_options=_ARRAYS),
+    "mat": Format((".mat",), "array_files:read_mat", repeated_options=_ARRAYS),
+    "netcdf": Format((".nc", ".nc4"), "array_files:read_netcdf", repeated_options=("variable",)),
+}
+_BY_ENDING = {ending: name for name, own in FORMATS.items() for ending in own.endings}
+
+
+def _format_of_folder(folder: Place) -> str:
+    if any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
+        return "zarr"
+    has_parquet = any(suffix(file) in FORMATS["parquet"].endings for file in folder.files())
+    return "parquet" if has_parquet else "zarr"
+
+
+def format_name(path: AnyPath) -> str:
+    """Tell a file's format by its ending, and a folder's by what it holds."""
+    if not is_url(path) and Path(existing(path)).is_dir():
+        return _format_of_folder(Place.of(path))
+    if suffix(path) not in _BY_ENDING and not is_url(path):
+        known = ", ".join(own.endings[0] for own in FORMATS.values() if own.endings)
+        raise InputError(
+            f"{public(path)} has an ending that names no known format. Give a Zarr store, or save "
+            f"it as {known}."
+        )
+    return _BY_ENDING.get(suffix(path), "zarr")
+
+
+def format_of(path: AnyPath) -> Format:
+    return FORMATS[format_name(path)]
