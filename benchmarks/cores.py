@@ -15,8 +15,8 @@ from harness import main
 from threadpoolctl import threadpool_limits
 
 import daskcluster as dc
-from daskcluster.blocks.assign import nearest_centers
-from daskcluster.engine.cluster import local_workers
+from daskcluster.cli.launch.local import local_workers
+from daskcluster.compute.cpu.assign import nearest_centers
 
 THREADS = (1, 2, 4, 16)
 groups = cache(many_overlapping_groups)

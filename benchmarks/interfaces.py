@@ -17,7 +17,7 @@ from harness import US, main, race
 from workers import lazy_groups
 
 import daskcluster as dc
-from daskcluster.engine.cluster import local_workers
+from daskcluster.cli.launch.local import local_workers
 
 ROWS, OUT = "rows.zarr", {"path": "out.zarr", "overwrite": True}
 

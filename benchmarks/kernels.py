@@ -14,10 +14,10 @@ from sklearn.datasets import make_circles
 from sklearn.metrics.pairwise import rbf_kernel
 
 import daskcluster as dc
-from daskcluster.engine.cluster import local_workers
-from daskcluster.solvers.margin_dual import Problem, solve_dual
-from daskcluster.solvers.proxy import ProxyKernel
-from daskcluster.solvers.sip import solve_sip
+from daskcluster.cli.launch.local import local_workers
+from daskcluster.methods.max_margin.dual import Problem, solve_dual
+from daskcluster.methods.max_margin.proxy import ProxyKernel
+from daskcluster.methods.max_margin.sip import solve_sip
 
 
 def solvers():

@@ -13,9 +13,9 @@ from sklearn.linear_model import Lasso
 from sklearn.preprocessing import normalize
 
 import daskcluster as dc
-from daskcluster.engine.cluster import local_workers
+from daskcluster.cli.launch.local import local_workers
 from daskcluster.engine.tasks import run_each
-from daskcluster.solvers.sparse_coding import Coding, code_rows
+from daskcluster.methods.subspace.sparse_coding import Coding, code_rows
 
 
 def ten_subspaces(n_rows, part=0):

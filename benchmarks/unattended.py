@@ -16,8 +16,8 @@ from distributed import SchedulerPlugin
 from harness import US, main, race, warm_up
 
 import daskcluster as dc
+from daskcluster.cli.launch.local import local_workers
 from daskcluster.engine.chunks import reduce_arrays
-from daskcluster.engine.cluster import local_workers
 from daskcluster.engine.progress import watched_by
 
 

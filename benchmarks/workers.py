@@ -13,7 +13,7 @@ from distributed import wait
 from harness import US, main, race, report, sse, warm_up
 
 import daskcluster as dc
-from daskcluster.engine.cluster import local_workers
+from daskcluster.cli.launch.local import local_workers
 from daskcluster.engine.progress import watched_by
 
 

@@ -7,44 +7,44 @@ from daskcluster._version import __version__
 
 if TYPE_CHECKING:
     from daskcluster import metrics, plots
-    from daskcluster.choice import Choice
     from daskcluster.errors import ClusterError, InputError, InputWarning
-    from daskcluster.io.convert import convert
     from daskcluster.io.readers import open_samples
     from daskcluster.io.samples import Samples
-    from daskcluster.kernel_matrices import kernel_matrix, write_kernel
-    from daskcluster.loading import load
-    from daskcluster.quantization import quantize
-    from daskcluster.report import write_report
-    from daskcluster.scikit_learn import (
+    from daskcluster.io.stores.convert import convert
+    from daskcluster.methods.kernel.matrices import kernel_matrix, write_kernel
+    from daskcluster.methods.kmeans.quantization import quantize
+    from daskcluster.methods.registry import load
+    from daskcluster.methods.scikit_learn import (
         KernelKMeans,
         KMeans,
         MaxMarginClustering,
         SpectralClustering,
         SubspaceClustering,
     )
-    from daskcluster.selection import select_k
+    from daskcluster.methods.select_k.choice import Choice
+    from daskcluster.methods.select_k.selection import select_k
+    from daskcluster.plots.report import write_report
 
 # Each name is imported when first used, so that `--help` does not wait for numba.
 _HOMES = {
-    "Choice": "choice",
+    "Choice": "methods.select_k.choice",
     "ClusterError": "errors",
     "InputError": "errors",
     "InputWarning": "errors",
-    "KMeans": "scikit_learn",
-    "KernelKMeans": "scikit_learn",
-    "MaxMarginClustering": "scikit_learn",
+    "KMeans": "methods.scikit_learn",
+    "KernelKMeans": "methods.scikit_learn",
+    "MaxMarginClustering": "methods.scikit_learn",
     "Samples": "io.samples",
-    "SpectralClustering": "scikit_learn",
-    "SubspaceClustering": "scikit_learn",
-    "convert": "io.convert",
-    "kernel_matrix": "kernel_matrices",
-    "load": "loading",
+    "SpectralClustering": "methods.scikit_learn",
+    "SubspaceClustering": "methods.scikit_learn",
+    "convert": "io.stores.convert",
+    "kernel_matrix": "methods.kernel.matrices",
+    "load": "methods.registry",
     "open_samples": "io.readers",
-    "quantize": "quantization",
-    "select_k": "selection",
-    "write_kernel": "kernel_matrices",
-    "write_report": "report",
+    "quantize": "methods.kmeans.quantization",
+    "select_k": "methods.select_k.selection",
+    "write_kernel": "methods.kernel.matrices",
+    "write_report": "plots.report",
 }
 __all__ = [
     "Choice",

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import make_blobs, unavailable
 
-from daskcluster.engine.cluster import local_cluster
+from daskcluster.cli.launch.local import local_cluster
 
 DATA = Path(os.environ.get("DASKCLUSTER_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -1,34 +1,54 @@
-"""Imports point down the layers of docs/architecture.md."""
+"""Imports point down the layers of docs/architecture.md, and never go round."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "daskcluster"
-LAYERS = {"errors": 0, "_version": 0, "blocks": 1, "solvers": 2, "engine": 3, "io": 4}
-LAYERS |= {"plots": 6, "report": 6, "cli": 7, "__main__": 7, "__init__": 7}
-METHODS = 5
+LAYERS = {"errors": 0, "_version": 0, "compute": 1, "engine": 2, "io": 3, "base": 4}
+LAYERS |= {"methods": 5, "metrics": 5, "plots": 6, "cli": 7, "__main__": 7}
+UPWARDS = {("methods.select_k.choice", "plots")}
 NO_FILES_OR_DASK = {"dask", "distributed", "fsspec", "sklearn", "xarray", "zarr"}
+FILES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
 
 
-def imported_by(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imported_by(module):
+    """Yield each import in full, those inside functions too."""
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("part", sorted(path.stem for path in PACKAGE.glob("[a-z]*")))
+def ours_imported_by(module):
+    ours = (name for name in imported_by(module) if name.startswith("daskcluster."))
+    names = (name.removeprefix("daskcluster.") for name in ours)
+    return {name if name in FILES else name.rpartition(".")[0] for name in names}
+
+
+def layer_of(module):
+    return LAYERS[module.partition(".")[0]]
+
+
+@pytest.mark.parametrize("part", LAYERS)
 def test_imports_point_down(part):
-    layer, paths = (
-        LAYERS.get(part, METHODS),
-        [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")],
-    )
-    assert paths
-    for path in paths:
-        for library, *names in imported_by(path):
-            if library == "daskcluster" and names and (part, names[0]) != ("choice", "plots"):
-                assert LAYERS.get(names[0], METHODS) <= layer, f"{path.name} imports {names[0]}"
-            assert part not in ("blocks", "solvers") or library not in NO_FILES_OR_DASK
+    modules = [module for module in FILES if module.partition(".")[0] == part]
+    assert modules
+    for module in modules:
+        for other in ours_imported_by(module):
+            assert layer_of(other) <= layer_of(module) or (module, other) in UPWARDS, module
+        libraries = {name.partition(".")[0] for name in imported_by(module)}
+        assert part != "compute" or not libraries & NO_FILES_OR_DASK, module
+
+
+def test_every_module_has_a_layer_and_no_imports_go_round():
+    assert {module.partition(".")[0] for module in FILES} == set(LAYERS)
+    graph = {module: ours_imported_by(module) for module in FILES}
+    assert set(TopologicalSorter(graph).static_order()) == set(FILES)

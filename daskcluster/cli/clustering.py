@@ -9,7 +9,7 @@ import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.fitting import Options, Outputs, describe, fit_and_write
 from daskcluster.cli.job import Job
-from daskcluster.loading import load_method
+from daskcluster.methods.registry import load_method
 
 
 @click.command()
@@ -73,9 +73,9 @@ def select_k(
     outputs, settings = Outputs(table=table, **output), fitting | rest.pop("preparing")
     ks = sorted(set(rest["k"]))
     with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
-        from daskcluster.io.run_store import FINDINGS
-        from daskcluster.kmeans import KMeans
-        from daskcluster.selection import choose_k
+        from daskcluster.io.stores.run_store import FINDINGS
+        from daskcluster.methods.kmeans.estimator import KMeans
+        from daskcluster.methods.select_k.selection import choose_k
 
         samples = dc.open_samples(source, **reading)
         model = KMeans(ks[-1], n_init=rest.pop("n_init"), checkpoint=job.checkpoint, **settings)
@@ -116,7 +116,7 @@ def predict(
         model.nan = nan or model.nan
         samples = model._open_new(source, **reading)
         if job.dry_run:
-            from daskcluster.planning import plan_passes
+            from daskcluster.base.planning import plan_passes
 
             return job.tell_plan(plan_passes(samples, len(outputs.paths)))
         outputs.write(partial(model.write_labels, samples, checkpoint=job.checkpoint))

@@ -29,7 +29,7 @@ def convert(
     """Copy INPUT to a Zarr store that is quick to cluster."""
     with job.running(source):
         if job.dry_run:
-            from daskcluster.planning import plan_passes
+            from daskcluster.base.planning import plan_passes
 
             samples = dc.open_samples(source, **reading)
             return job.tell_plan(plan_passes(samples, 1 if samples.by_columns is None else 2))

@@ -8,7 +8,7 @@ import daskcluster as dc
 from daskcluster.cli.job import Job
 from daskcluster.engine.progress import logger
 from daskcluster.io.paths import table_format
-from daskcluster.loading import method_named
+from daskcluster.methods.registry import method_named
 
 Options = dict[str, Any]
 
@@ -27,9 +27,9 @@ class Outputs(NamedTuple):
 
     def check(self, checkpoint: str | None, *inputs: str, ks: list[int] | None = None) -> None:
         """Find mistakes before any work starts. What an earlier try has written is none."""
-        from daskcluster.io.checkpoint import delivery
         from daskcluster.io.origin import check_apart
-        from daskcluster.io.staging import check_output
+        from daskcluster.io.stores.checkpoint import delivery
+        from daskcluster.io.stores.publishing import check_output
 
         if self.table and not table_format(self.table):
             raise dc.InputError(f"--table is {self.table}; it must end in .parquet, .csv or .tsv.")

@@ -45,9 +45,9 @@ class Job:
         with ExitStack() as stack:
             stack.enter_context(stopped_by_signals(bool(self.checkpoint), self._requeue))
             existing(source)
+            from daskcluster.cli.launch.request import Request
+            from daskcluster.cli.launch.starting import started
             from daskcluster.engine.local_scheduler import planning_for
-            from daskcluster.engine.request import Request
-            from daskcluster.engine.starting import started
 
             stack.enter_context(progress_shown(self.quiet))
             request = Request(**self._workers).checked()

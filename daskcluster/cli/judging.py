@@ -8,7 +8,7 @@ import click
 import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.job import Job
-from daskcluster.loading import load_method
+from daskcluster.methods.registry import load_method
 
 _EXACT_ROWS = 200_000
 _LOWER_IS_BETTER = ("davies_bouldin", "clustering_error")
@@ -17,8 +17,8 @@ _CSV_OPTIONS = ("delimiter", "header_line", "skip_rows", "encoding")
 
 def _labels_of(samples: Any, labels: Any, model: Any) -> Any:
     """Return a run's labels for these rows; or, without ids, refuse rows that it did not label."""
+    from daskcluster.base.survey import survey
     from daskcluster.io.ids import places_by_id
-    from daskcluster.survey import survey
 
     values = labels.in_order_of(samples.rows)
     if model._labelling is None or places_by_id(labels.rows, samples.rows) is not None:
@@ -57,7 +57,7 @@ def score(
     job: Job,
 ) -> None:
     """Score the labels in RUN: by the rows of INPUT, against true labels, or both."""
-    from daskcluster.display import number
+    from daskcluster.base.display import number
     from daskcluster.io.label_files import read_labels
     from daskcluster.io.labels import Labels
     from daskcluster.metrics.external import contingency, scores_of
@@ -76,7 +76,7 @@ def score(
         if model._labelling is None and samples is None:
             raise dc.InputError(f"{run} holds a model but no labels. Give INPUT for it to label.")
         if job.dry_run:
-            from daskcluster.planning import plan_passes
+            from daskcluster.base.planning import plan_passes
 
             if samples is None:
                 raise dc.InputError("A dry run plans the passes over INPUT; give that too.")
@@ -108,7 +108,7 @@ def score(
 @options.small_job
 def report(run: str, source: str | None, out: str | None, overwrite: bool, job: Job) -> None:
     """Write one self-contained HTML page about RUN. With INPUT it also shows some rows."""
-    from daskcluster.report import write_report
+    from daskcluster.plots.report import write_report
 
     out = (
         out or f"{Path(run).absolute().with_suffix('.html') if '://' not in run else 'report.html'}"

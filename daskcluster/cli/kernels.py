@@ -58,7 +58,7 @@ def kernel(
     with job.running(source, partial(Outputs(**output).check, job.checkpoint, source)):
         samples = dc.open_samples(source, **reading)
         if job.dry_run:
-            from daskcluster.planning import plan_passes
+            from daskcluster.base.planning import plan_passes
 
             return job.tell_plan(plan_passes(samples, 2, workspace=samples.data.nbytes))
         used = dc.write_kernel(samples, checkpoint=job.checkpoint, **output, **shape, **rest)

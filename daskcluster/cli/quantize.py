@@ -22,7 +22,7 @@ _PALETTE_FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF",
 def quantize(picture: str, k: int, seed: int, output: dict[str, Any], job: Job) -> None:
     """Reduce PICTURE to a palette of k colours."""
     from daskcluster.io.origin import check_apart
-    from daskcluster.io.staging import new_file
+    from daskcluster.io.stores.publishing import new_file
 
     kind = _PALETTE_FORMATS.get(Path(output["path"]).suffix.lower())
     if kind is None:

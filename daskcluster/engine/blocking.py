@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
-from daskcluster.blocks.block import Block
-from daskcluster.blocks.conversion import as_working_rows, working_type
+from daskcluster.compute.block import Block
+from daskcluster.compute.conversion import as_working_rows, working_type
 from daskcluster.engine.graphs import Graph, add_tasks, literal, unique_name
 
 BLOCK_BYTES = 2**25

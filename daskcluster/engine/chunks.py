@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from daskcluster.blocks.block import Result
+from daskcluster.compute.block import Result
 from daskcluster.engine.blocking import (
     chunk_nodes,
     even_sizes,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from daskcluster.blocks.block import Block, Result, add, in_row_order
+from daskcluster.compute.block import Block, Result, add, in_row_order
 from daskcluster.engine.blocking import (
     SMALLEST_SPLIT,
     block_loaders,

@@ -8,7 +8,7 @@ from typing import Any
 from dask.base import get_scheduler
 from dask.threaded import get as threaded_get
 
-from daskcluster.blocks.slices import helped_by
+from daskcluster.compute.slices import helped_by
 from daskcluster.engine.graphs import (
     Graph,
     add_tasks,

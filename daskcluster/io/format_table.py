@@ -19,7 +19,7 @@ class Format(NamedTuple):
     ] = ()  # which of `OWN_OPTIONS` a model applies again to new rows
 
     def open(self, path: AnyPath, options: ReadOptions) -> Any:
-        return resolve_name(f"daskcluster.io.{self.reader}")(existing(path), options)
+        return resolve_name(f"daskcluster.io.formats.{self.reader}")(existing(path), options)
 
 
 OWN_OPTIONS = ("variable", "sample_dims", "picture")  # of some formats only

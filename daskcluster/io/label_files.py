@@ -18,7 +18,7 @@ _USUAL_NAMES = ("labels", "label")
 
 
 def _choose(names: list[str], name: str | None, path: AnyPath) -> str:
-    from daskcluster.io.columns import find_name
+    from daskcluster.io.formats.columns import find_name
 
     if name is not None:
         return find_name(name, names, "column or variable")
@@ -29,7 +29,7 @@ def _choose(names: list[str], name: str | None, path: AnyPath) -> str:
 
 
 def _read_column(path: AnyPath, name: str | None, beside: Axes | None, reading: Any) -> Labels:
-    from daskcluster.io.columns import find_ids
+    from daskcluster.io.formats.columns import find_ids
 
     table = format_of(path).open(path, ReadOptions(**reading))
     name = _choose(table.head.column_names, name, path)
@@ -51,8 +51,8 @@ def read_labels(
     """
     kind = format_name(path)
     if kind == "zarr":
-        from daskcluster.io.checked_store import open_node
-        from daskcluster.io.zarr_reading import read_label_array
+        from daskcluster.io.formats.checked_store import open_node
+        from daskcluster.io.formats.zarr_reading import read_label_array
 
         node = open_node(path)
         names = sorted(node.array_keys()) if hasattr(node, "array_keys") else ["labels"]

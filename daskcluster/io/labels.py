@@ -41,7 +41,7 @@ def _flat(values: Any) -> Any:
 
 
 def _of_dask_series(series: Any) -> Labels:
-    from daskcluster.io.dask_tables import flat_series, is_shuffled
+    from daskcluster.io.formats.dask_tables import flat_series, is_shuffled
 
     if is_shuffled(series):  # only one computation keeps its labels and its index together
         values, rows = as_labels(series.compute())

@@ -18,7 +18,7 @@ _UNIT_NAMES = {"kelvin": "K", "celsius": "C", "percent": "%", "metre": "m", "met
 
 def select_features(samples: Samples, wanted: tuple[str, ...]) -> Samples:
     """Keep the named features; a name also stands for all of a list-valued column."""
-    from daskcluster.io.columns import find_name
+    from daskcluster.io.formats.columns import find_name
 
     names, picks = samples.features.names, []
     if names is None:

@@ -169,7 +169,7 @@ def _aligned(weights: Any, samples: Samples) -> Any:
 
 
 def _reader(name: str) -> Any:
-    return import_module(f"daskcluster.io.{name}")
+    return import_module(f"daskcluster.io.formats.{name}")
 
 
 def _read_path(path: AnyPath, options: ReadOptions) -> Samples:
@@ -188,11 +188,11 @@ def _read_object(source: Any, options: ReadOptions) -> Samples:
     if _is_a(source, "xarray", "Dataset"):
         return _reader("cubes").read_dataset(source, options)
     if _is_a(source, "pandas", "DataFrame"):
-        return _reader("frames").read_pandas(source, options)
+        return _reader("dataframes").read_pandas(source, options)
     if _is_a(source, "dask.dataframe", "DataFrame"):
         return _reader("dask_tables").read_dask_frame(source, options)
     if hasattr(source, "to_pandas") or (isinstance(source, np.ndarray) and source.dtype.names):
-        return _reader("frames").read_records(source, options)
+        return _reader("dataframes").read_records(source, options)
     options.allow("an array", "sample_dims")
     if options.sample_dims:
         return _reader("cubes").read_array(as_numbers(source, "X"), options)

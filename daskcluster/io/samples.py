@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.blocks.conversion import as_working_rows, working_type
+from daskcluster.compute.conversion import as_working_rows, working_type
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.origin import Origin

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from daskcluster.blocks.contingency import Cells, count_pairs
+from daskcluster.compute.contingency import Cells, count_pairs
 from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.errors import InputError
 from daskcluster.io.label_files import open_labels
 from daskcluster.io.readers import is_shuffled_pair
-from daskcluster.solvers import agreement
+from daskcluster.metrics import agreement
 
 
 def count_cells(classes: Any, clusters: Any) -> Cells:

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.blocks.block import Block, in_row_order
-from daskcluster.blocks.contingency import as_hashable
-from daskcluster.blocks.conversion import unit_rows
-from daskcluster.blocks.distances import Scatter, scatter
-from daskcluster.blocks.draws import Purpose, row_uniforms, stream
-from daskcluster.blocks.metric import Metric
-from daskcluster.blocks.pairs import Labelled, Neighbourhood, mean_silhouettes, neighbourhood
-from daskcluster.blocks.summary import Summary, summarize
-from daskcluster.blocks.totals import Totals, total_by_label
+from daskcluster.base.survey import refuse_flaws, resolve_seed
+from daskcluster.compute.block import Block, in_row_order
+from daskcluster.compute.contingency import as_hashable
+from daskcluster.compute.conversion import unit_rows
+from daskcluster.compute.cpu.totals import Totals, total_by_label
+from daskcluster.compute.distances import Scatter, scatter
+from daskcluster.compute.draws import Purpose, row_uniforms, stream
+from daskcluster.compute.metric import Metric
+from daskcluster.compute.pairs import Labelled, Neighbourhood, mean_silhouettes, neighbourhood
+from daskcluster.compute.summary import Summary, summarize
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.gather import check_fits
 from daskcluster.engine.progress import shown_in_notebooks
@@ -26,10 +27,9 @@ from daskcluster.io.axes import is_lazy
 from daskcluster.io.label_files import open_labels
 from daskcluster.io.readers import is_shuffled_pair, open_samples
 from daskcluster.io.samples import Samples
+from daskcluster.methods.kmeans.lloyd import Partition
+from daskcluster.metrics.criteria import calinski_harabasz, davies_bouldin, worst_overlaps
 from daskcluster.metrics.external import count_cells
-from daskcluster.solvers.criteria import calinski_harabasz, davies_bouldin, worst_overlaps
-from daskcluster.solvers.lloyd import Partition
-from daskcluster.survey import refuse_flaws, resolve_seed
 
 _TASK_OPERATIONS = 2**33
 

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.patches import Patch, Rectangle
 
 from daskcluster.errors import InputError
+from daskcluster.methods.kmeans.quantization import as_image
 from daskcluster.plots.style import cluster_colors, finish, new_axes, plain
-from daskcluster.quantization import as_image
 
 _MOST_CELLS = 1200  # along each side; a screen shows no more
 _MOST_IN_LEGEND = 20

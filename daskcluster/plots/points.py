@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.patheffects import withStroke
 
-from daskcluster.blocks.conversion import as_working_rows
+from daskcluster.compute.conversion import as_working_rows
 from daskcluster.engine.gather import glimpse
 from daskcluster.errors import InputError
 from daskcluster.plots.style import INK, cluster_colors, finish, new_axes, plain

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from daskcluster.display import number
+from daskcluster.base.display import number
 from daskcluster.errors import InputError
+from daskcluster.metrics.criteria import CRITERIA
 from daskcluster.plots.style import (
     ACCENT,
     INK,
@@ -16,7 +17,6 @@ from daskcluster.plots.style import (
     plain,
     whole_ticks,
 )
-from daskcluster.solvers.criteria import CRITERIA
 
 _TITLES = {
     "view_field": "View field",

@@ -1,0 +1,1 @@
+"""What every method shares: checking the input, labelling rows, and saving."""

@@ -1,0 +1,260 @@
+"""The first pass of every fit: check all rows, and learn what later passes need."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskcluster.base.confirming import Seen, confirmed
+from daskcluster.base.drowning import check_columns
+from daskcluster.compute.block import Block
+from daskcluster.compute.conversion import working_type
+from daskcluster.compute.cpu.frame import Frame, may_tie
+from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, stream
+from daskcluster.compute.fingerprint import rows_checksum, weights_checksum
+from daskcluster.compute.metric import Metric
+from daskcluster.compute.scaling import Scaling, moments, normalise_block, scale_block
+from daskcluster.compute.summary import LARGEST_VALUE, Flaws, Summary, summarize
+from daskcluster.compute.sums import ExactSum
+from daskcluster.engine.blocking import row_bytes
+from daskcluster.engine.dataset import Dataset, would_hold
+from daskcluster.engine.progress import logger
+from daskcluster.errors import InputError, check_choice, tell
+from daskcluster.io.samples import Samples
+from daskcluster.io.stores.checkpoint import Checkpoint, digest
+
+_PILOT_ROWS, _PILOT_VALUES = 2048, 2**22
+OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Checked rows, ready for more passes. All but `samples` is in standardised units, if any."""
+
+    samples: Samples
+    dataset: Dataset
+    summary: Summary
+    pilot: np.ndarray  # a few rows drawn by weight, in random order
+    frame: Frame
+    scaling: Scaling | None
+    fingerprint: str
+    seed: int
+    checkpoint: Checkpoint | None
+
+    @property
+    def n_omitted(self) -> int:
+        return self.samples.shape[0] - self.summary.n_rows
+
+
+class _Findings(NamedTuple):
+    summary: Summary
+    weight: ExactSum
+    pilot: Shortlist
+    checksum: int
+    blocks: list[Seen]
+
+    def merge(self, other: "_Findings") -> "_Findings":
+        return _Findings(
+            self.summary.merge(other.summary),
+            self.weight + other.weight,
+            self.pilot.merge(other.pilot),
+            self.checksum ^ other.checksum,
+            self.blocks + other.blocks,
+        )
+
+
+def _inspect(block: Block, key: int, dtype: np.dtype) -> _Findings:
+    summary, checksum = summarize(block), rows_checksum(block, dtype)
+    weights = np.array([summary.weight]) if block.weights is None else block.weights
+    n_pilot = min(_PILOT_ROWS, max(_PILOT_VALUES // block.rows.shape[1], 64))
+    chances = None if summary.bad_weights.count else block.weights
+    return _Findings(
+        summary,
+        ExactSum.by_group(weights, np.zeros(len(weights), np.int32), 1),
+        draw_rows(block, chances, n_pilot, key),
+        checksum ^ weights_checksum(block),
+        [Seen(block.start, len(block.rows if block.kept is None else block.kept), checksum)],
+    )
+
+
+def _filled_features(block: Block) -> np.ndarray:
+    return ~np.isnan(block.rows).all(axis=0)
+
+
+def _refuse_empty_features(samples: Samples) -> None:
+    rows = Dataset(samples.data, passes=False)
+    filled = rows.reduce("check-features", _filled_features, combine=operator.or_)
+    if filled.any() and len(empty := np.flatnonzero(~filled)):
+        places = samples.features.describe(empty[:6])
+        names = [
+            ", ".join(f"{name} = {np.asarray(values)[i]}" for name, values in places.items())
+            or f"number {feature}"
+            for i, feature in enumerate(empty[:6])
+        ]
+        raise InputError(
+            f"{len(empty):,} feature(s) are missing in every row ({'; '.join(names)}), so no row "
+            "is complete. Leave those features out."
+        )
+
+
+def refuse_flaws(summary: Summary, whole: bool = True, omission: str = OMISSION) -> None:
+    """Raise for rows or weights that cannot be used. `whole` if the summary is of all rows."""
+
+    def where(flaws: Flaws) -> str:
+        first = f"row {flaws.first:,}, counting from 0"
+        return (
+            f"{flaws.count:,} of {summary.n_rows:,} rows (the first is {first})" if whole else first
+        )
+
+    if summary.bad_weights.count:
+        raise InputError(
+            f"sample_weight is negative, NaN or infinite for "
+            f"{where(summary.bad_weights)}. Give each row a finite weight of 0 or more."
+        )
+    if summary.huge.count:
+        raise InputError(
+            f"The data holds infinity, or a value beyond {LARGEST_VALUE:g}, in "
+            f"{where(summary.huge)}. Rescale such values, or replace them with NaN "
+            f"and {omission}."
+        )
+    if summary.missing.count:
+        raise InputError(
+            f"The data holds NaN or missing values in {where(summary.missing)}. Fill "
+            f"them in, or {omission}."
+        )
+
+
+def check_enough_rows(n_rows: int, n_omitted: int, n_clusters: int) -> None:
+    if n_rows < n_clusters:
+        after = f" once {n_omitted:,} rows are left out" if n_omitted else ""
+        raise InputError(
+            f"n_samples={n_rows:,}{after}, which is fewer than n_clusters={n_clusters:,}. "
+            "Give more rows or ask for fewer clusters."
+        )
+
+
+def resolve_seed(random_state: Any) -> int:
+    """Turn None, a number or a NumPy generator into the one number that keys every draw."""
+    if isinstance(random_state, int | np.integer) and random_state >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**32, dtype=np.int64))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    if random_state is None:  # as in scikit-learn, np.random.seed makes it repeat
+        return int(np.random.randint(2**32, dtype=np.int64))  # noqa: NPY002
+    raise InputError(
+        f"random_state is {random_state!r}; give None, a whole number of at least 0, "
+        "or a NumPy generator."
+    )
+
+
+def prepared_row_bytes(samples: Samples, standardize: bool | None, metric: Metric) -> int:
+    return 8 * samples.shape[1] if standardize or metric.cosine else row_bytes(samples.data)
+
+
+def survey(
+    samples: Samples,
+    n_clusters: int,
+    nan: str,
+    standardize: bool | None,
+    random_state: Any,
+    metric: Metric = Metric(),
+    omission: str = OMISSION,
+    workspace: float | None = 0,
+    checkpoint: Checkpoint | None = None,
+) -> Survey:
+    """Read every row once, and refuse data that cannot give `n_clusters` clusters.
+
+    workspace : the bytes that the work needs beside the rows; None if they are not worth holding
+    """
+    check_choice("nan", nan, ("raise", "omit"))
+    seed, (n_rows, n_features) = resolve_seed(random_state), samples.shape
+    seed = seed if checkpoint is None else checkpoint.random_state(seed)
+    check_enough_rows(n_rows, 0, n_clusters)
+    omit, n_bytes = nan == "omit", n_rows * prepared_row_bytes(samples, standardize, metric)
+    hold = workspace is not None and would_hold(n_bytes, workspace)
+    dataset = Dataset(samples.data, samples.weights, omit, passes=hold)
+    if samples.by_columns is not None:
+        tell(
+            "The store is chunked across its samples and is too large to regroup in memory, so "
+            "each read decodes every chunk many times. Run `daskcluster convert` on it once."
+        )
+
+    def inspect() -> _Findings:
+        arguments = stream(seed, Purpose.PILOT), working_type(samples.data.dtype)
+        found = dataset.reduce("check-rows", _inspect, *arguments, combine=_Findings.merge)
+        summary = found.summary._replace(weight=float(found.weight.value[0]))
+        if summary.n_rows == summary.missing.count:
+            _refuse_empty_features(samples)
+        refuse_flaws(summary, omission=omission)
+        check_enough_rows(summary.n_rows, n_rows - summary.n_rows, n_clusters)
+        if summary.weight == 0:
+            raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
+        return found._replace(summary=summary)
+
+    scaling = None
+    if standardize:
+        first = inspect()
+        scaling, findings = _standardised(dataset, first)
+        dataset.transform("standardize", scale_block, scaling)
+    if metric.cosine:
+        dataset.transform("normalise", normalise_block)
+    if metric.cosine or not standardize:
+        findings = inspect()
+    first = first if standardize else findings
+    summary, pilot = findings.summary, findings.pilot.rows
+    has_ties = may_tie(first.pilot.rows)
+    _check_powers(summary, metric)
+    if standardize is None:
+        check_columns(samples, summary, metric.cosine)
+    n_omitted = n_rows - summary.n_rows
+    if metric.cosine and n_omitted:
+        flaw = "have missing values or are all zeros" if nan == "omit" else "are all zeros"
+        tell(f"{n_omitted:,} row(s) {flaw}, and so have no direction. They get label -1.")
+    logger.info(
+        "checked %s rows of %s features%s; %s",
+        f"{n_rows:,}",
+        f"{n_features:,}",
+        f", {n_omitted:,} left out" if n_omitted else "",
+        "held in memory" if dataset.held else "each pass reads them again",
+    )
+    frame = Frame.around(pilot, metric)._replace(has_ties=has_ties)
+    data = f"{n_rows}x{n_features}-{first.checksum:016x}"
+    if checkpoint is not None:
+        checkpoint.begin(data=f"{first.checksum:016x}" if standardize else data, seed=seed)
+    samples = confirmed(samples, first.blocks, omit, metric.cosine and not standardize)
+    return Survey(samples, dataset, summary, pilot, frame, scaling, data, seed, checkpoint)
+
+
+def quick_fingerprint(samples: Samples) -> str:
+    """Tell this input from others: by its files' sizes and dates if it has any, or by a pass."""
+    if samples.origin and (files := samples.origin.listing()):
+        return f"files {digest([*files, samples.reading])}"
+    rows, dtype = Dataset(samples.data, passes=False), working_type(samples.data.dtype)
+    return f"{rows.reduce('check-rows', rows_checksum, dtype, combine=operator.xor):016x}"
+
+
+def _standardised(dataset: Dataset, findings: _Findings) -> tuple[Scaling, _Findings]:
+    """Return the scaling, and what a pass over the scaled rows would find."""
+    summary, pilot = findings.summary, findings.pilot
+    # The summary's last bits depend on the blocks. Sums around a point that all share do not.
+    origin = Frame.around(pilot.rows).origin
+    offset, square = dataset.reduce("measure-features", moments, origin).value / summary.weight
+    variance = np.maximum(square - offset**2, 0)
+    varies = (summary.high > summary.low) & (variance > 0)
+    scaling = Scaling(origin + offset, np.where(varies, np.sqrt(variance), 1.0))
+    mean, low, high = scaling.apply(np.array([scaling.mean, summary.low, summary.high]))
+    summary = summary._replace(mean=mean, squares=varies * summary.weight, low=low, high=high)
+    pilot = pilot._replace(rows=scaling.apply(pilot.rows))
+    return scaling, findings._replace(summary=summary, pilot=pilot)
+
+
+def _check_powers(summary: Summary, metric: Metric) -> None:
+    widest = (summary.high - summary.low).max()
+    if widest > 0 and metric.p * abs(np.log10(widest)) > 285:
+        raise InputError(
+            f"The data spans {widest:g}, which to the power {metric.p:g} is beyond float64. "
+            "Rescale it, or pass standardize=True (--standardize)."
+        )

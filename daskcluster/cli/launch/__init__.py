@@ -1,0 +1,1 @@
+"""Start or join the workers that a command asks for."""

@@ -1,0 +1,1 @@
+"""Each row's nearest centre, and each cluster's totals."""

@@ -1,0 +1,221 @@
+"""The innermost steps on a tile: 16 rows, one in each lane, stored word by word.
+
+A word is one float32 or two int16. Centres' words are broadcast, so a tile can meet any list of
+centres at full speed. Words of int16 go in twos, each two vectors holding two words of eight rows,
+so that one broadcast serves two products.
+
+A score is a squared distance, lowered by what rounding can have added:
+
+    float32:  square + length^2 + row . words                        where words = -2 centre
+    int16:    square + position * lever + length * (length + position^2 / length
+                                                    + factor * (row . words + slack))
+
+Floats that are not negative order as their bits do, and integers compare twice as fast.
+"""
+
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from daskcluster.compute.simd import emit
+from daskcluster.compute.simd.emit import INT32, LANES
+from daskcluster.compute.simd.jit import helper
+from daskcluster.compute.simd.vectors import FLOATS, Vector
+
+_FLOAT = ir.FloatType()
+_FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(INT32, LANES)
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+
+HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
+# Enough centres to keep the multipliers busy, and few enough that their sums stay in registers.
+BATCH = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
+
+
+@intrinsic
+def is_paired(_: Any, tiles: Any) -> Any:
+    """Tell, while compiling, whether these words are pairs of int16."""
+    return types.boolean(tiles), lambda *_: cgutils.bool_t(tiles.dtype == types.int32)
+
+
+def _paired_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    """Emit the pattern that LLVM turns into `pmaddwd`, or `vpdpwssd` where there is one."""
+    halves, wide = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(INT32, 2 * LANES)
+    left, right = (builder.sext(builder.bitcast(side, halves), wide) for side in (left, right))
+    (even,), (odd,) = emit.split_lanes(builder, [builder.mul(left, right)])
+    return builder.add(addend, builder.add(even, odd))
+
+
+def _batch_of(context: Any, builder: Any, kind: Any, listed: Any, start: Any) -> list[Any]:
+    first = emit.address(context, builder, kind, listed, start)
+    return [builder.load(builder.gep(first, [INT32(j)])) for j in range(BATCH)]
+
+
+def _rows_of(context: Any, builder: Any, kind: Any, scores: Any, start: Any) -> list[Any]:
+    first = builder.gep(
+        emit.address(context, builder, kind, scores), [builder.mul(start, start.type(LANES))]
+    )
+    return [builder.gep(first, [INT32(j * LANES)]) for j in range(BATCH)]
+
+
+def _quads(pattern: tuple[int, ...]) -> list[int]:
+    """Return a shuffle that stays within groups of four lanes, which costs least."""
+    return [quad + lane for quad in range(0, LANES, 4) for lane in pattern]
+
+
+@helper
+def word_at(tiles: np.ndarray, row: int, word: int) -> Any:
+    tile, lane = row // LANES, row % LANES
+    if is_paired(tiles):
+        word, lane = word & ~1 | lane >> 1 & 1, lane & ~3 | lane << 1 & 2 | word & 1
+    return tiles[np.uintp(tile), np.uintp(word), np.uintp(lane)]
+
+
+def _fields(builder: Any, kind: Any, value: Any) -> Any:
+    """Return a named tuple with (numba's type, LLVM's value) in each field."""
+    return kind.instance_class(*zip(kind, cgutils.unpack_tuple(builder, value), strict=True))
+
+
+def _add_products(
+    context: Any, builder: Any, tiles: Any, tile: Any, centers: list[Any], firsts: list[Any]
+) -> list[Any]:
+    """Emit each of `firsts` plus the tile's dot products with the words that a centre points to."""
+    at, number = partial(emit.address, context, builder, *tiles), tile.type
+    paired, vector = tiles[0].dtype == types.int32, firsts[0].type
+    step, unit = (2, ir.IntType(64)) if paired else (1, _FLOAT)
+    multiply_add = _paired_fma if paired else lambda b, *terms: emit.lanewise(b, "fmuladd", *terms)
+    sums = [[cgutils.alloca_once_value(builder, first) for _ in range(step)] for first in firsts]
+    n_words = emit.axis_length(context, builder, *tiles, axis=1)
+    builder.assume(builder.icmp_signed(">", n_words, number(0)))
+    with cgutils.for_range_slice(builder, number(0), n_words, number(step)) as (word, _):
+        words = [builder.add(word, number(offset)) for offset in range(step)]
+        rows = [emit.load_lanes(builder, at(tile, each), vector.element) for each in words]
+        for each in words:
+            emit.prefetch(builder, at(builder.add(tile, number(1)), each), cache_level=2)
+        for center, kept in zip(centers, sums, strict=True):
+            value = builder.load(builder.bitcast(builder.gep(center, [word]), unit.as_pointer()))
+            value = builder.bitcast(emit.splat(builder, value, LANES // step), vector)
+            for part, total in zip(rows, kept, strict=True):
+                builder.store(multiply_add(builder, part, value, builder.load(total)), total)
+    totals = [list(map(builder.load, kept)) for kept in sums]
+    if not paired:
+        return [total for (total,) in totals]
+    halves = _quads((0, 2, LANES, LANES + 2)), _quads((1, 3, LANES + 1, LANES + 3))
+    return [builder.add(*(emit.shuffle(builder, a, b, half) for half in halves)) for a, b in totals]
+
+
+class Probe(NamedTuple):
+    """What the rows of one tile bring to each of their scores."""
+
+    tiles: np.ndarray
+    tile: int
+    lengths: Vector
+    positions: Vector
+    own: Vector  # the row's own term in the formula
+    half_slack: Vector  # int32; each of a row's two sums starts from it
+
+
+@intrinsic
+def score_batch(_: Any, probe: Any, table: Any, listed: Any, start: Any, scores: Any) -> Any:
+    """Set `scores[start:start + BATCH]` and return each row's least, or a negative one."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at = partial(emit.address, context, builder)
+        fma = partial(emit.lanewise, builder, "fmuladd")
+        rows, terms = _fields(builder, probe, args[0]), _fields(builder, table, args[1])
+        tile, lengths, positions, own, half_slack = (value for _, value in rows[1:])
+        centers = _batch_of(context, builder, listed, *args[2:4])
+        centers = [builder.zext(center, tile.type) for center in centers]
+
+        def term(values: Any, center: Any) -> Any:
+            return emit.splat(builder, builder.load(at(*values, center)))
+
+        words = [at(*terms.words, center) for center in centers]
+        add_products = partial(_add_products, context, builder, rows.tiles, tile, words)
+        if rows.tiles[0].dtype == types.float32:
+            found = add_products([builder.fadd(own, term(terms.squares, c)) for c in centers])
+        else:
+            found = []
+            for dot, center in zip(add_products([half_slack] * BATCH), centers, strict=True):
+                along = fma(positions, term(terms.levers, center), term(terms.squares, center))
+                rest = fma(builder.sitofp(dot, _FLOATS), term(terms.factors, center), own)
+                found.append(fma(rest, lengths, along))
+        for place, vector in zip(
+            _rows_of(context, builder, scores, args[4], args[3]), found, strict=True
+        ):
+            emit.store_lanes(builder, vector, place)
+        bits = [builder.bitcast(vector, _INTS) for vector in found]
+        return builder.bitcast(reduce(partial(emit.extreme, builder, "<"), bits), _FLOATS)
+
+    return FLOATS(probe, table, listed, types.intp, scores), write
+
+
+@intrinsic
+def rank_batch(_: Any, ranking: Any, listed: Any, start: Any, scores: Any) -> Any:
+    """Return each row's (best score, second best, best centre), now with a batch of `scores`."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        *floats, label = cgutils.unpack_tuple(builder, args[0])
+        best, second = (builder.bitcast(vector, _INTS) for vector in floats)
+        centers = _batch_of(context, builder, listed, *args[1:3])
+        places = _rows_of(context, builder, scores, args[3], args[2])
+        for center, place in zip(centers, places, strict=True):
+            bits = emit.load_lanes(builder, place, INT32)
+            wins = builder.icmp_signed("<", bits, best)
+            label = builder.select(wins, emit.splat(builder, center), label)
+            second = emit.extreme(builder, "<", emit.extreme(builder, ">", bits, best), second)
+            best = emit.extreme(builder, "<", bits, best)
+        floats = [builder.bitcast(vector, _FLOATS) for vector in (best, second)]
+        return context.make_tuple(builder, ranking, [*floats, label])
+
+    return ranking(ranking, listed, types.intp, scores), write
+
+
+@intrinsic
+def find_gaps(_: Any, scores: Any, start: Any, limit: Any, gaps: Any) -> Any:
+    """Set `gaps[start:start + BATCH]` to the least by which each row of `scores` exceeds `limit`.
+
+    It is negative only if no lane does, because a sign bit counts as large.
+    """
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        at, start = partial(emit.address, context, builder), args[1]
+        rows = _rows_of(context, builder, scores, *args[:2])
+        excess = (builder.fsub(emit.load_lanes(builder, row, _FLOAT), args[2]) for row in rows)
+        vectors = [builder.bitcast(vector, _INTS) for vector in excess]
+        for _ in range(LANES.bit_length() - 1):
+            pairs = zip(*emit.split_lanes(builder, vectors), strict=True)
+            vectors = [builder.select(builder.icmp_unsigned("<", *pair), *pair) for pair in pairs]
+        emit.store_lanes(builder, vectors[0], at(gaps, args[3], start))
+
+    return types.void(scores, types.intp, FLOATS, gaps), write
+
+
+@intrinsic
+def transpose_words(_: Any, words: Any, first: Any, tile: Any) -> Any:
+    """Copy the int16 pairs `words[:, first:first + 16]` of 16 rows to `tile[first:first + 16]`."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        at, first = partial(emit.address, context, builder), args[1]
+        rows = (at(words, args[0], first.type(row), first) for row in range(LANES))
+        vectors = [emit.load_lanes(builder, row, INT32) for row in rows]
+        for _ in range(LANES.bit_length() - 1):
+            even, odd = emit.split_lanes(builder, vectors)
+            vectors = even + odd
+        n_words = emit.axis_length(context, builder, tile, args[2], axis=0)
+        for offset in range(0, LANES, 2):
+            word = builder.add(first, first.type(offset))
+            with builder.if_then(builder.icmp_signed("<", word, n_words)):
+                for half in range(2):
+                    low, high = 2 * half, LANES + 2 * half
+                    pairs = _quads((low, high, low + 1, high + 1))
+                    place = at(tile, args[2], builder.add(word, first.type(half)))
+                    both = emit.shuffle(builder, vectors[offset], vectors[offset + 1], pairs)
+                    emit.store_lanes(builder, both, place)
+
+    return types.void(words, types.intp, tile), write

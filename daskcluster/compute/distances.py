@@ -1,0 +1,105 @@
+"""Distances from rows to centres, by direct differences in float64."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.compute.cpu.minkowski import assigned_costs, nearest_and_costs
+from daskcluster.compute.cpu.totals import kernel_weights
+from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.loads import pad_columns, squared_distance
+from daskcluster.compute.stored_types import stored_as
+
+
+@stored_as("Scatter")
+class Scatter(NamedTuple):
+    """How each cluster lies around a point; every field is (k,), and blocks add."""
+
+    sizes: np.ndarray  # rows
+    weights: np.ndarray
+    distances: np.ndarray  # the weighted sum of distances
+    costs: np.ndarray  # the weighted sum of their p-th powers
+
+
+@kernel
+def _fill_assigned(
+    rows: np.ndarray, labels: np.ndarray, centers: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(rows)):
+        out[row] = squared_distance(rows, row, centers, labels[row]) if labels[row] >= 0 else np.nan
+
+
+def assigned_squares(rows: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Return each row's squared distance to `centers[label]`, or NaN for label -1."""
+    out = np.empty(len(rows))
+    _fill_assigned(frozen(rows), frozen(labels), pad_columns(centers), out)
+    return out
+
+
+@kernel
+def _fill_nearest(rows: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> None:
+    for row in range(len(rows)):
+        label, least = -1, np.inf
+        for center in range(len(centers)):
+            square = squared_distance(rows, row, centers, center)
+            label += (center - label) * (square < least)  # a branch would be mispredicted
+            least = min(least, square)
+        labels[row] = label
+
+
+def nearest_directly(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Return each row's nearest centre as (n_rows,) int32, or -1 if the row is not finite."""
+    labels = np.empty(len(rows), np.int32)
+    _fill_nearest(frozen(rows), pad_columns(centers), labels)
+    return labels
+
+
+@kernel
+def _add_scatter(
+    rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, centers: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(rows)):
+        label, weight = labels[row], weights[row] if len(weights) else 1.0
+        if label >= 0:
+            square = squared_distance(rows, row, centers, label)
+            out[label, 0] += 1
+            out[label, 1] += weight
+            out[label, 2] += weight * np.sqrt(square)
+            out[label, 3] += weight * square
+
+
+def scatter(
+    rows: np.ndarray,
+    weights: np.ndarray | None,
+    labels: np.ndarray,
+    centers: np.ndarray,
+    p: float = 2.0,
+) -> Scatter:
+    """Measure each cluster around its row of `centers`."""
+    if p != 2:
+        costs, ones = assigned_costs(rows, labels, centers, p), np.ones(len(rows))
+        weights = ones if weights is None else weights
+        terms = ones, weights, weights * costs ** (1 / p), weights * costs
+        return Scatter(*(np.bincount(labels, term, len(centers)) for term in terms))
+    out = np.zeros((len(centers), 4))
+    _add_scatter(frozen(rows), kernel_weights(weights), frozen(labels), pad_columns(centers), out)
+    return Scatter(*out.T)
+
+
+@kernel
+def _fill_all(rows: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
+    for start in range(0, len(centers), 64):  # these centres stay in the cache
+        for row in range(len(rows)):
+            for center in range(start, min(start + 64, len(centers))):
+                out[row, center] = np.sqrt(squared_distance(rows, row, centers, center))
+
+
+def all_distances(rows: np.ndarray, centers: np.ndarray, p: float = 2.0) -> np.ndarray:
+    """Return the (n_rows, k) distances, in the rows' type."""
+    if p != 2:
+        return (nearest_and_costs(rows, centers, p, every_center=True)[1] ** (1 / p)).astype(
+            rows.dtype
+        )
+    out = np.empty((len(rows), len(centers)), rows.dtype)
+    _fill_all(frozen(rows), pad_columns(centers), out)
+    return out

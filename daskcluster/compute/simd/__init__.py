@@ -1,0 +1,1 @@
+"""Explicit vectors for numba, and the cache of compiled code."""

@@ -1,0 +1,138 @@
+"""NumPy, MATLAB and netCDF files as `Samples`."""
+
+import zipfile
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from daskcluster.engine.blocking import BLOCK_BYTES
+from daskcluster.engine.gather import check_fits
+from daskcluster.engine.graphs import unique_name
+from daskcluster.errors import InputError
+from daskcluster.io.formats import cf, cubes
+from daskcluster.io.options import CUBE_OPTIONS, ReadOptions
+from daskcluster.io.paths import is_url, public
+from daskcluster.io.remote import open_file
+from daskcluster.io.samples import Samples, as_numbers
+
+
+class _MappedFile:
+    """A `.npy` file for Dask to slice. Sending the map itself would send all its values."""
+
+    def __init__(self, path: str, mapped: np.ndarray) -> None:
+        self._path, self.shape, self.dtype, self.ndim = (
+            path,
+            mapped.shape,
+            mapped.dtype,
+            mapped.ndim,
+        )
+
+    def __getitem__(self, region: Any) -> np.ndarray:
+        return np.array(np.load(self._path, mmap_mode="r")[region])
+
+
+def _lazy(array: Any) -> da.Array:
+    n_rows = max(BLOCK_BYTES // max(8 * int(np.prod(array.shape[1:])), 1), 1)
+    chunks, meta = (
+        (n_rows, *[-1] * array.ndim)[: array.ndim],
+        np.empty((0,) * array.ndim, array.dtype),
+    )
+    return da.from_array(array, chunks, name=unique_name("read-array"), meta=meta)
+
+
+def _unreadable(path: str, kind: str, error: Exception) -> InputError:
+    return InputError(f"{public(path)} cannot be read as {kind} ({error}). Save its numbers again.")
+
+
+def read_npy(path: str, options: ReadOptions) -> Samples:
+    try:
+        if is_url(path):
+            with open_file(path, options.storage_options) as file:
+                array = np.load(file)
+        else:
+            array = np.load(path, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise _unreadable(path, "a NumPy array", error) from None
+    if array.dtype.names:
+        from daskcluster.io.formats.dataframes import read_records
+
+        return read_records(array, options)
+    options.allow("a .npy file", "sample_dims")
+    return cubes.read_array(_lazy(array if is_url(path) else _MappedFile(path, array)), options)
+
+
+def _read_one_of(
+    dims: dict[str, tuple[Any, ...]], load: Callable[[str], Any], options: ReadOptions
+) -> Samples:
+    options.allow("a file of arrays", "variable", "sample_dims", "weights_name")
+    name, *others = cubes.choose_variables(dims, options)
+    if others:
+        raise InputError("The file's arrays have no dimension names to join on. Choose one.")
+    weights = options.weights_name and load(options.weights_name).squeeze()
+    samples = cubes.read_array(_lazy(as_numbers(load(name), name)), options, weights)
+    return replace(samples, reading=samples.reading | {"variable": [name]})
+
+
+def read_npz(path: str, options: ReadOptions) -> Samples:
+    try:
+        with open_file(path, options.storage_options) as file:
+            if {"indptr.npy", "format.npy"} & set(zipfile.ZipFile(file).namelist()):
+                raise InputError(
+                    f"{public(path)} is a sparse matrix, and sparse input is not supported."
+                )
+            file.seek(0)
+            archive = np.load(file)
+            names = [n for n in archive if n in (*options.variable, options.weights_name)]
+            arrays = {
+                name: archive[name] for name in (names if options.variable and names else archive)
+            }
+    except (zipfile.BadZipFile, ValueError) as error:
+        raise error if isinstance(error, InputError) else _unreadable(path, ".npz", error) from None
+    return _read_one_of(
+        {name: array.shape for name, array in arrays.items()}, arrays.__getitem__, options
+    )
+
+
+def read_mat(path: str, options: ReadOptions) -> Samples:
+    import scipy.io
+
+    with open_file(path, options.storage_options) as file:
+        try:
+            # MATLAB gives every vector two dimensions.
+            dims = {
+                name: tuple(n for n in shape if n > 1) for name, shape, _ in scipy.io.whosmat(file)
+            }
+        except NotImplementedError:
+            raise InputError(
+                f"{public(path)} is in MATLAB's v7.3 format. Save it with -v7."
+            ) from None
+        except (ValueError, scipy.io.matlab.MatReadError) as error:
+            raise _unreadable(path, "a MATLAB file", error) from None
+        return _read_one_of(
+            dims, lambda name: scipy.io.loadmat(file, variable_names=name)[name], options
+        )
+
+
+def read_netcdf(path: str, options: ReadOptions) -> Samples:
+    options.allow("a netCDF file", *CUBE_OPTIONS)
+    undecoded: dict[str, Any] = dict.fromkeys(("mask_and_scale", "decode_times"), False)
+    try:
+        if is_url(path):
+            with open_file(path, options.storage_options) as file:
+                check_fits(public(path), 3 * (getattr(file, "size", 0) or 0), "Copy it to a disk.")
+                dataset = xr.load_dataset(memoryview(file.read()), **undecoded).chunk("auto")
+        else:
+            dataset = xr.open_dataset(path, chunks="auto", **undecoded)
+    except (ValueError, ImportError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"{public(path)} cannot be opened. For netCDF-4, install daskcluster's netcdf extra."
+        ) from None
+    for variable in dataset.data_vars.values():
+        variable.attrs.setdefault("_FillValue", cf.default_fill(variable.dtype))
+    return cubes.read_dataset(cf.with_decoded_coordinates(dataset), options)

@@ -1,0 +1,1 @@
+"""What we write: run stores, tables of labels, converted data and checkpoints."""

@@ -1,0 +1,1 @@
+"""Kernel matrices, and what the methods that use them share."""

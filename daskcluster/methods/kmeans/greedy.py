@@ -1,0 +1,76 @@
+"""Greedy k-means++: for each centre, draw a few rows by squared distance and keep the best."""
+
+import numpy as np
+
+from daskcluster.compute.pairs import four_costs
+from daskcluster.compute.simd.emit import LANES
+from daskcluster.compute.simd.jit import helper, kernel
+from daskcluster.compute.simd.loads import as_panels, load, pad_columns, store
+from daskcluster.compute.simd.vectors import broadcast, lesser, total
+
+
+@helper
+def _first_reaching(cumulative: np.ndarray, target: float) -> int:
+    low, high = 0, len(cumulative) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if cumulative[middle] < target else (low, middle)
+    return low
+
+
+@helper
+def _best_trial(
+    panels: np.ndarray, weights: np.ndarray, trials: np.ndarray, squares: np.ndarray
+) -> int:
+    """Set each trial's row of `squares` from the last row; return the trial of least SSE."""
+    for panel in range(len(panels)):
+        before = load(squares, len(trials), panel * LANES)
+        for first in range(0, len(trials), 4):
+            for offset, costs in enumerate(four_costs(panels[panel], trials, first, 2.0)):
+                if first + offset < len(trials):
+                    store(squares, first + offset, panel * LANES, lesser(costs, before))
+    best, least = 0, np.inf
+    for trial in range(len(trials)):
+        sums = broadcast(0.0)
+        for row in range(0, squares.shape[1], LANES):
+            sums = sums + load(squares, trial, row) * load(weights, 0, row)
+        if total(sums) < least * (1 - 1e-9):  # a tie must not hang on rounding
+            best, least = trial, total(sums)
+    return best
+
+
+@kernel
+def _grow(
+    panels: np.ndarray,
+    weights: np.ndarray,
+    draws: np.ndarray,
+    squares: np.ndarray,
+    cumulative: np.ndarray,
+    trials: np.ndarray,
+    picks: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    n_trials = best = len(trials)
+    for center in range(len(chosen)):
+        potential = 0.0
+        for row in range(len(cumulative)):
+            square = squares[n_trials, row] = squares[best, row]
+            potential += weights[0, row] * (square if center else 1.0)
+            cumulative[row] = potential
+        for trial in range(n_trials):
+            draw = draws[center, trial if center else 0]
+            row = picks[trial] = _first_reaching(cumulative, draw * potential)
+            for feature in range(trials.shape[1]):
+                trials[trial, feature] = panels[row // LANES, feature, row % LANES]
+        best = _best_trial(panels, weights, trials, squares)
+        chosen[center] = picks[best]
+
+
+def choose_greedily(rows: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Return the numbers of k rows, given (k, n_trials) uniform `draws`."""
+    (n_clusters, n_trials), wide = draws.shape, pad_columns(weights[None])
+    squares = np.full((n_trials + 1, wide.shape[1]), np.inf)  # to each row's nearest centre
+    trials, picks = np.empty((n_trials, rows.shape[1])), np.empty(n_trials, np.intp)
+    chosen = np.zeros(n_clusters, np.intp)
+    _grow(as_panels(rows), wide, draws, squares, np.empty(len(rows)), trials, picks, chosen)
+    return chosen

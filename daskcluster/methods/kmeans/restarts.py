@@ -1,0 +1,200 @@
+"""Run k-means for every (k, restart): start on samples as tasks, then share passes on all rows."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskcluster.base.survey import Survey
+from daskcluster.compute.block import Block, Rows
+from daskcluster.compute.conversion import unit_rows, working_type
+from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.draws import Purpose, generator
+from daskcluster.compute.ties import first_least
+from daskcluster.engine.blocking import row_bytes
+from daskcluster.engine.dataset import Dataset
+from daskcluster.engine.journal import once
+from daskcluster.engine.progress import logger
+from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
+from daskcluster.engine.tasks import Units, run_each
+from daskcluster.errors import InputError
+from daskcluster.io.samples import Samples
+from daskcluster.methods.kmeans.lloyd import Partition, Run, Stop, descend, measure, step
+from daskcluster.methods.kmeans.run_journal import RunJournal
+from daskcluster.methods.kmeans.sampling import Sample, draw_sample
+from daskcluster.methods.kmeans.seeding import kmeans_plus_plus, oversample, random_rows
+from daskcluster.methods.kmeans.stages import Spread, Stages, solve_on_samples, unspread
+
+INITS = ("auto", "k-means++", "k-means||", "random")
+
+
+class Recipe(NamedTuple):
+    """How each run starts and stops; see `KMeans`."""
+
+    init: Any
+    n_init: int
+    max_iter: int
+    tol: float
+
+
+class Restart(NamedTuple):
+    run: Run
+    partition: Partition  # under the run's final centres
+
+
+def stages_for(survey: Survey, n_clusters: int) -> Stages:
+    return Stages.plan(n_clusters, survey.summary.n_rows, survey.samples.shape[1])
+
+
+def search_bytes(samples: Samples, ks: Sequence[int], recipe: Recipe) -> float:
+    """Return the memory that a worker needs for a sample and its searches."""
+    if not isinstance(recipe.init, str):
+        return 0
+    capacity, stages = active_scheduler().capacity, Stages.plan(max(ks), *samples.shape)
+    n_searches = min(capacity.n_threads // capacity.n_workers, len(ks) * recipe.n_init)
+    n_rows = min(stages.refine, samples.shape[0])
+    # Each search has its own rows, and two narrow copies while it sorts them.
+    return n_rows * (row_bytes(samples.data) * (1 + n_searches) + 4 * samples.shape[1] * n_searches)
+
+
+def sample_sizes(survey: Survey, ks: Sequence[int], recipe: Recipe) -> list[int]:
+    """Return the sizes of the samples that these runs start from."""
+    if not isinstance(recipe.init, str) or recipe.init == "k-means||":
+        return []
+    plans = [stages_for(survey, k) for k in ks]
+    return [size for plan in plans for size in (plan if recipe.init == "auto" else [plan.search])]
+
+
+def sample_of(survey: Survey, sizes: list[int]) -> Sample:
+    """Draw, in one pass, weighted samples of these sizes."""
+    totals = survey.summary.n_rows, survey.summary.weight
+    data, dtype = (
+        (survey.dataset, survey.frame, survey.pilot),
+        working_type(survey.samples.data.dtype),
+    )
+    draw = partial(draw_sample, *data, *totals, sizes=sizes, seed=survey.seed, dtype=dtype)
+    return draw() if survey.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
+
+
+def _on_workers(block: Block, n_clusters: int) -> Rows:
+    repays = active_scheduler().repays_rounds(1, block.rows.size * n_clusters)
+    return Dataset(block.rows, block.weights) if repays else block
+
+
+def _start_on_sample(
+    sample: Any,
+    frame: Frame,
+    stages: Stages,
+    recipe: Recipe,
+    seed: int,
+    key: tuple[int, int],
+    spread: Spread = unspread,
+) -> tuple[np.ndarray, float]:
+    n_clusters, rng = key[0], generator(seed, Purpose.RESTART, *key)
+    if recipe.init == "auto":
+        stop = recipe.max_iter, recipe.tol
+        return solve_on_samples(sample, frame, stages, n_clusters, *stop, rng, spread)
+    draw = random_rows if recipe.init == "random" else kmeans_plus_plus
+    return draw(sample.take(stages.search), n_clusters, rng), 0.0
+
+
+def _reduce_candidates(
+    frame: Frame, candidates: Block, seed: int, key: tuple[int, int]
+) -> tuple[np.ndarray, float]:
+    centers = kmeans_plus_plus(candidates, key[0], generator(seed, Purpose.RESTART, *key))
+    return descend(candidates, frame, centers, max_iter=100, tol=1e-4)[0].centers, 0.0
+
+
+def _starts(
+    survey: Survey, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
+) -> list[tuple[np.ndarray, float]]:
+    """Return each run's starting centres, with their estimated SSE if they come from a search."""
+    frame, seed = survey.frame, survey.seed
+    units = ["{}-{}".format(*key) for key in keys]
+    if not isinstance(recipe.init, str):
+        centers = recipe.init if survey.scaling is None else survey.scaling.apply(recipe.init)
+        if frame.metric.cosine and not centers.any(axis=1).all():
+            raise InputError("init holds a row of zeros, which has no direction. Replace it.")
+        return [(unit_rows(centers) if frame.metric.cosine else centers, 0.0)]
+    if recipe.init == "k-means||":
+        firsts = survey.pilot[[restart % len(survey.pilot) for _, restart in keys]]
+        pools = oversample(survey.dataset, frame, firsts, seed, keys)
+        tasks: list[Any] = [(pool, seed, key) for pool, key in zip(pools, keys, strict=True)]
+        return run_each(
+            "seed-centers", _reduce_candidates, frame, dict(zip(units, tasks, strict=True))
+        )
+    tasks = [(frame, stages_for(survey, key[0]), recipe, seed, key) for key in keys]
+    if recipe.init != "auto":
+        return run_each(
+            "seed-centers", _start_on_sample, sample, dict(zip(units, tasks, strict=True))
+        )
+    spread, in_turn = _plan_searches(survey, [k for k, _ in keys])
+    searches: Units = {unit: (*task, spread) for unit, task in zip(units, tasks, strict=True)}
+    if not in_turn:
+        return run_each("search-sample", _start_on_sample, sample, searches)
+    return [
+        once(f"search-sample-{unit}", partial(_start_on_sample, sample, *search))
+        for unit, search in searches.items()
+    ]
+
+
+def _plan_searches(survey: Survey, ks: list[int]) -> tuple[Spread, bool]:
+    """Return where the searches take their steps, and whether they run here, one at a time."""
+    # With one search there is nothing to lose, so its largest stage decides.
+    stages = stages_for(survey, min(ks))
+    work = (stages.refine if len(ks) == 1 else stages.search) * survey.samples.shape[1] * min(ks)
+    in_turn = active_scheduler().repays_rounds(len(ks), work)
+    return _on_workers if in_turn else unspread, in_turn
+
+
+def _new_runs(
+    survey: Survey, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
+) -> list[Run]:
+    sizes = sample_sizes(survey, [k for k, _ in keys], recipe)
+    starts = _starts(survey, sample or (sample_of(survey, sizes) if sizes else None), keys, recipe)
+    staged = isinstance(recipe.init, str) and recipe.init == "auto"
+    shift = 0.0 if staged else recipe.tol * float(survey.summary.variance.mean())
+    gain_share = survey.frame.metric.step_tolerance(recipe.tol)
+    logger.info("started %s", _count_runs(len(keys)))
+    return [
+        Run(centers, Stop(recipe.max_iter, shift, gain=gain_share * inertia), key)
+        for key, (centers, inertia) in zip(keys, starts, strict=True)
+    ]
+
+
+@idle_threads_helping()
+def run_restarts(
+    survey: Survey,
+    ks: Sequence[int],
+    recipe: Recipe,
+    sample: Sample | None = None,
+    keep_rounds: bool = False,
+) -> dict[int, list[Restart]]:
+    """Return every restart for each k. A given `sample` must hold what `sample_sizes` asks for."""
+    keys = [(k, restart) for k in ks for restart in range(recipe.n_init)]
+    with RunJournal() as journal:
+        states: dict[Any, Any] = {key: journal.recall(key) for key in keys if key in journal}
+        if new := [key for key in keys if key not in states]:
+            started = _new_runs(survey, sample, new, recipe)
+            states |= {key: (run, None) for key, run in zip(new, started, strict=True)}
+            journal.note(started)
+        runs = [run for run, partition in states.values() if partition is None]
+        while live := [run for run in runs if not run.finished]:
+            step(survey.dataset, survey.frame, live, keep_rounds)
+            journal.note(live)
+            n_iter, n_moving = max(r.n_iter for r in live), sum(not r.converged for r in runs)
+            logger.info("iteration %d: %d of %s moving", n_iter, n_moving, _count_runs(len(runs)))
+        if runs:
+            partitions = measure(survey.dataset, survey.frame, runs)
+            journal.note(runs, partitions)
+            states.update((run.key, (run, p)) for run, p in zip(runs, partitions, strict=True))
+    return {k: [Restart(*states[k, restart]) for restart in range(recipe.n_init)] for k in ks}
+
+
+def _count_runs(n_runs: int) -> str:
+    return "1 run" if n_runs == 1 else f"{n_runs:,} runs"
+
+
+def best_restart(restarts: Sequence[Restart]) -> Restart:
+    return restarts[first_least([restart.partition.inertia for restart in restarts])]

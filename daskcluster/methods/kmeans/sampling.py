@@ -1,0 +1,134 @@
+"""A weighted sample that stands for all rows, small far groups included.
+
+Half of a row's chance comes from its weight, and half from its squared distance to a few rough
+centres. Samples of every size are nested, so one pass draws them all, and none depends on which
+other sizes were asked for.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.compute.block import Block, Rows
+from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.draws import Purpose, generator, row_uniforms, stream
+from daskcluster.compute.slices import joined, take_rows
+from daskcluster.compute.stored_types import stored_as
+from daskcluster.methods.kmeans.seeding import kmeans_plus_plus
+
+_ROUGH_CENTERS = 32
+_LEAST_SUPPORT = 4
+_SLICE_VALUES = 2**18
+
+
+@stored_as("_Drawn")
+class _Drawn(NamedTuple):
+    rows: np.ndarray
+    weights: np.ndarray
+    chances: np.ndarray  # these sum to about 1 over all rows
+    thresholds: np.ndarray  # a row is in every sample larger than its threshold
+    numbers: np.ndarray
+
+
+@stored_as("Sample")
+class Sample(NamedTuple):
+    n_rows: int  # in the data that it stands for
+    drawn: _Drawn
+
+    def take(self, size: int) -> Block:
+        """Return about `size` rows, weighted to stand for all; or all, if there are no more."""
+        rows, weights, chances, thresholds, _ = self.drawn
+        if size < self.n_rows:
+            picks = np.flatnonzero(thresholds < size)
+            weights = weights[picks] / np.minimum(1, size * chances[picks])
+            return Block(rows if len(picks) == len(rows) else take_rows(rows, picks), weights)
+        return _merge_duplicates(rows, weights)
+
+
+def _sort_distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the order of the rows by value, and which in that order differ from the one before."""
+    # These bytes sort as the values do, far faster than NumPy compares rows of many floats.
+    bits = (rows + 0.0).view(f"i{rows.itemsize}")  # -0 is 0
+    for part in np.array_split(bits, bits.size // _SLICE_VALUES + 1):
+        part ^= part >> (8 * rows.itemsize - 1) | np.iinfo(bits.dtype).min
+    as_text = bits.byteswap(inplace=True).view(f"V{bits[0].nbytes}").ravel()
+    order, is_new = np.argsort(as_text, kind="stable"), np.ones(len(rows), bool)
+    for places in np.array_split(np.arange(1, len(rows)), bits.size // _SLICE_VALUES + 1):
+        is_new[places] = as_text[order[places]] != as_text[order[places - 1]]
+    return order, is_new
+
+
+def _merge_duplicates(rows: np.ndarray, weights: np.ndarray) -> Block:
+    """Sort and merge rows, so that neither their order nor repeats for weights change a fit."""
+    order, is_new = _sort_distinct(rows)
+    return Block(take_rows(rows, order[is_new]), np.bincount(is_new.cumsum() - 1, weights[order]))
+
+
+def _draw(
+    block: Block,
+    frame: Frame,
+    rough: np.ndarray | None,
+    rates: tuple[float, float],
+    size: float,
+    key: int,
+    dtype: np.dtype,
+) -> list[_Drawn]:
+    weights = block.full_weights()
+    chances = weights * rates[0]
+    if rough is not None:
+        squares = block.nearest_and_squares(rough, frame)[1]
+        with np.errstate(over="ignore"):
+            chances += weights * squares * rates[1]
+    with np.errstate(divide="ignore"):
+        thresholds = row_uniforms(block, key) / chances
+    picks = np.flatnonzero(thresholds < size)
+    rows = block.rows if len(picks) == len(block.rows) else block.rows[picks]
+    columns = weights[picks], chances[picks], thresholds[picks], block.row_numbers(picks)
+    return [_Drawn(rows.astype(dtype, copy=False), *columns)]
+
+
+def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarray, float]:
+    """Return a few centres for the pilot rows, and the mean squared distance to them."""
+    block = Block(pilot)
+    centers = kmeans_plus_plus(block, _ROUGH_CENTERS, generator(seed, Purpose.ROUGH_CENTERS))
+    # A centre on a stray row would make that row's small group look near, and so hide it.
+    support = np.bincount(block.nearest(centers, frame), minlength=len(centers))
+    centers = centers[support >= min(_LEAST_SUPPORT, int(support.max()))]
+    squares = block.nearest_and_squares(centers, frame)[1]
+    # Strays are left out of the mean too, or one far group would take every other's chance.
+    typical = np.sort(squares)[: max(1, len(squares) - _LEAST_SUPPORT)].mean()
+    return centers, max(float(typical), 1e-12 / frame.scale**2)
+
+
+def _bears_rounding(pilot: np.ndarray, frame: Frame, dtype: np.dtype) -> bool:
+    """Tell whether it would move the typical row by under 1e-5 of their spread."""
+    size = np.abs(frame.origin).max() * np.finfo(dtype).eps
+    return pilot.dtype == dtype or size * frame.scale < 1e-5
+
+
+def draw_sample(
+    rows: Rows,
+    frame: Frame,
+    pilot: np.ndarray,
+    n_rows: int,
+    weight: float,
+    sizes: list[int],
+    seed: int,
+    dtype: np.dtype,
+) -> Sample:
+    """Draw, in one pass, the rows that `Sample.take` needs for each of these sizes.
+
+    pilot : rows drawn by weight; n_rows, weight : the totals of all rows
+    dtype : that of the input, to which scaled rows go back if that costs them little
+    """
+    rough, rates = None, (1 / weight, 0.0)
+    if min(sizes) < n_rows:
+        rough, mean_square = _rough_centers(pilot, frame, seed)
+        rates = 0.5 / weight, 0.5 / weight / mean_square
+    size = max(sizes) if max(sizes) < n_rows else np.inf
+    key = stream(seed, Purpose.SAMPLE)
+    dtype = np.dtype(dtype if _bears_rounding(pilot, frame, dtype) else np.float64)
+    arguments = frame, rough, rates, size, key, dtype
+    parts = rows.reduce("draw-sample", _draw, *arguments, combine=list.__add__)
+    parts.sort(key=lambda part: part.numbers[0] if len(part.numbers) else 0)
+    return Sample(n_rows, _Drawn(*map(joined, zip(*parts, strict=True))))

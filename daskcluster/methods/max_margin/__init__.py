@@ -1,0 +1,1 @@
+"""Max-margin clustering: IKMMC and its baselines."""

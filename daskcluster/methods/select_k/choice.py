@@ -1,0 +1,84 @@
+"""The result of `select_k`."""
+
+from dataclasses import dataclass, field
+from html import escape
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from daskcluster.base.display import frame_table, number
+from daskcluster.compute.ties import first_least
+from daskcluster.methods.kmeans.estimator import KMeans
+from daskcluster.metrics.criteria import CRITERIA
+
+
+def best_place(scores: pd.DataFrame, criterion: str) -> int:
+    """Return the row of the table that a criterion prefers; ties go to the first."""
+    return first_least(scores[criterion].to_numpy() * -CRITERIA[criterion])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Choice:
+    """The chosen k with its model, and the evidence.
+
+    Attributes
+    ----------
+    best_k : the chosen number of clusters
+    models : a fitted `KMeans` for each k tried; only the chosen one has `labels_`
+    scores : a row for each k, and a column for each criterion
+    views : which k the view-field criterion picks over which range of T, from coarse to fine
+    view_distance : the T that `scores` uses
+    has_structure : whether any k tried has valleys between its clusters, unlike one cloud
+    cloud_ratio : how many times denser the chosen clusters typically are than the valleys between
+    certainty : "clear", "likely" or "unsure"
+    other_ks : up to three more that are worth a look, the best first
+    stray_clusters : the numbers of the chosen clusters that are only a few stray rows
+    notes : sentences that say all that, and what else to beware of
+    """
+
+    best_k: int
+    models: dict[int, KMeans]
+    scores: pd.DataFrame
+    views: pd.DataFrame
+    view_distance: float
+    cloud_ratio: float
+    has_structure: bool
+    settings: dict[str, Any]
+    certainty: str = "unsure"
+    other_ks: list[int] = field(default_factory=list)
+    stray_clusters: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def model(self) -> KMeans:
+        return self.models[self.best_k]
+
+    @property
+    def labels(self) -> Any:
+        return self.model.labels_
+
+    @property
+    def centers(self) -> Any:
+        return self.model.centers
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a run store: the chosen model, its labels, and the scores."""
+        self.model._write_fitted(None, path, overwrite, self)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw each score against k, and return the Matplotlib axes."""
+        from daskcluster import plots
+
+        return plots.scores(self, axes)
+
+    def _notes_html(self) -> str:
+        return "<ul>" + "".join(f"<li>{escape(note)}</li>" for note in self.notes) + "</ul>"
+
+    def _repr_html_(self) -> str:
+        table = frame_table(self.scores, self.best_k)
+        return f"<h3>Chosen k: {self.best_k}</h3>{self._notes_html()}{table}"
+
+    def __repr__(self) -> str:
+        table = self.scores.to_string(float_format=number, na_rep="-", index_names=False)
+        return "\n".join([f"Chosen k: {self.best_k}", *self.notes, "", "k" + table[1:]])

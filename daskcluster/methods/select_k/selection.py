@@ -1,0 +1,258 @@
+"""Choose the number of clusters."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskcluster.base.survey import Survey
+from daskcluster.compute.block import Block
+from daskcluster.compute.pairs import Labelled, mean_silhouettes, neighbourhood
+from daskcluster.compute.ties import first_least
+from daskcluster.engine.progress import shown_in_notebooks
+from daskcluster.engine.scheduler import idle_threads_helping
+from daskcluster.errors import (
+    MOST_KS,
+    MOST_RESTARTS,
+    InputError,
+    check_amount,
+    check_choice,
+    check_count,
+)
+from daskcluster.io.paths import AnyPath
+from daskcluster.io.readers import open_samples
+from daskcluster.methods.kmeans.estimator import KMeans
+from daskcluster.methods.kmeans.lloyd import Run, measure
+from daskcluster.methods.kmeans.restarts import (
+    Restart,
+    best_restart,
+    run_restarts,
+    sample_of,
+    sample_sizes,
+    stages_for,
+)
+from daskcluster.methods.kmeans.sampling import Sample
+from daskcluster.methods.select_k.choice import Choice, best_place
+from daskcluster.methods.select_k.explaining import certainty, explain
+from daskcluster.methods.select_k.structure import Evidence, examine, judge, single_weights
+from daskcluster.methods.select_k.valleys import grid_steps
+from daskcluster.methods.select_k.view_field import Shape, ladder_of_views, view_of
+from daskcluster.metrics.criteria import CRITERIA, calinski_harabasz, davies_bouldin
+
+_JUDGED_ROWS = 2048  # for the silhouette
+
+
+@shown_in_notebooks
+def select_k(
+    X: Any,
+    k: Iterable[int] = range(2, 21),
+    *,
+    criterion: str = "view_field",
+    view: float | str = "auto",
+    view_distance: float | None = None,
+    balance: float = 0.0,
+    keep: str = "converged",
+    metric: str = "euclidean",
+    p: float | None = None,
+    init: str = "auto",
+    n_init: int = 3,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    nan: str = "raise",
+    standardize: bool | None = None,
+    sample_weight: Any = None,
+    random_state: Any = None,
+    checkpoint: AnyPath | None = None,
+    **reading: Any,
+) -> Choice:
+    """Fit k-means for each k, sharing every pass over the data, and choose among them.
+
+    Parameters
+    ----------
+    X : anything that `open_samples` takes, with its options as further keywords
+    k : the numbers of clusters to try. Include 1 to let data without structure choose it.
+    criterion : "view_field", "calinski_harabasz", "davies_bouldin", "silhouette" or "inertia"
+        Ties go to the smaller k.
+    view : "auto" or float
+        Sets T, the distance beyond which clusters count as fully apart. "auto" looks from
+        where the finest partition into real groups wins. A number is the paper's K:
+        T is K times the smallest range of any feature that varies.
+    view_distance : float
+        T itself, instead of `view`.
+    balance : float
+        Subtract this times the standard deviation of the clusters' radii from G.
+    keep : "converged" or "best-round"
+        For each k keep the restart of least inertia, or the round of any restart with the
+        highest G. The latter needs every round on all rows, so "auto" starts as "k-means++".
+    checkpoint : path, URL or None
+        As for `KMeans`. A sweep over other values of k reuses the ones that are done.
+
+    The other parameters are those of `KMeans`.
+    """
+    from daskcluster.methods import scikit_learn
+
+    template = scikit_learn.KMeans(
+        metric=metric,
+        p=p,
+        init=init,
+        n_init=n_init,
+        max_iter=max_iter,
+        tol=tol,
+        nan=nan,
+        standardize=standardize,
+        random_state=random_state,
+        checkpoint=checkpoint,
+    )
+    reading = {"weights": sample_weight} | reading
+    return choose_k(template, X, k, criterion, view, view_distance, balance, keep, **reading)
+
+
+@idle_threads_helping()
+def choose_k(
+    template: KMeans,
+    X: Any,
+    k: Iterable[int],
+    criterion: str,
+    view: float | str,
+    view_distance: float | None,
+    balance: float,
+    keep: str,
+    **reading: Any,
+) -> Choice:
+    """Do what `select_k` does, with models like `template`, which is used up."""
+    ks = _check_settings(k, criterion, view, view_distance, balance, keep, template.init)
+    template.n_clusters, samples = ks[-1], open_samples(X, **reading)
+    if keep == "best-round" and template.init == "auto":
+        template.init = "k-means++"
+    recipe = template._recipe(samples)
+    check_count("n_init times the number of ks", recipe.n_init * len(ks), most=10 * MOST_RESTARTS)
+    settings = {"criterion": criterion, "view": view, "balance": balance, "keep": keep}
+    n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]
+    with template._checkpointed(samples, method="select_k", n_clusters=None, keep=keep) as job:
+        if job is not None:
+            job.scope = settings | {"k": ks, "view_distance": view_distance}
+        surveyed = template._survey(samples, ks, recipe, job)
+        # Each k is judged on the rows of its own search, whichever others are tried.
+        n_examined = [stages_for(surveyed, k).search for k in ks]
+        sample = sample_of(surveyed, sample_sizes(surveyed, ks, recipe) + n_examined + n_judged)
+        restarts = run_restarts(surveyed, ks, recipe, sample, keep_rounds=keep == "best-round")
+    kept = [best_restart(restarts[k]) for k in ks]
+    shapes = [Shape.of(restart.partition) for restart in kept]
+    evidence = _examine_each(surveyed, sample, n_examined, kept)
+    verdict, is_automatic = judge(evidence), view == "auto" and view_distance is None
+    rungs = ladder_of_views(shapes, 0.0)
+    if is_automatic:
+        view_distance = view_of(verdict.best, shapes[verdict.best], rungs)
+    elif view_distance is None:
+        view_distance = _fixed_view(view, surveyed)
+    # Clusters of single rows have no radius, and can beat real groups from every distance.
+    is_hidden = is_automatic and _best_shape(shapes, view_distance, 0.0) != verdict.best
+    if keep == "best-round":
+        rounds = [_best_round(restarts[k], view_distance, balance) for k in ks]
+        runs, shapes = [run for run, _ in rounds], [shape for _, shape in rounds]
+        kept = list(map(Restart, runs, measure(surveyed.dataset, surveyed.frame, runs)))
+    judged = sample.take(n_judged[-1])
+    scores = _score_table(surveyed, kept, judged)
+    scores.insert(0, "view_field", [float(s.view_field(view_distance, balance)) for s in shapes])
+
+    best = best_place(scores, criterion)
+    if (ks[0] == 1 and not verdict.has_structure) or (is_hidden and criterion == "view_field"):
+        best = verdict.best
+
+    template.random_state, template.checkpoint = surveyed.seed, None
+    models = {
+        k: replace(template, n_clusters=k)._adopt(surveyed, restart, restarts[k])
+        for k, restart in zip(ks, kept, strict=True)
+    }
+    models[ks[best]]._label_fitted_rows(surveyed, kept[best])
+    if balance or keep == "best-round":
+        rungs = ladder_of_views(shapes, balance)
+    ladder = [(ks[winner], *span) for winner, *span in rungs]
+    choice = Choice(
+        best_k=ks[best],
+        models=models,
+        scores=scores,
+        views=pd.DataFrame(ladder, columns=["k", "view_from", "view_to"]),
+        view_distance=float(view_distance),
+        cloud_ratio=evidence[best].contrast,
+        has_structure=verdict.has_structure,
+        settings=settings,
+        certainty=certainty(evidence[best]),
+        other_ks=[ks[place] for place in verdict.worth_a_look if place != best][:3],
+        stray_clusters=evidence[best].strays,
+    )
+    return replace(choice, notes=explain(choice, evidence))
+
+
+def _examine_each(
+    surveyed: Survey, sample: Sample, sizes: list[int], kept: list[Restart]
+) -> list[Evidence]:
+    take, steps = lru_cache(1)(sample.take), grid_steps(surveyed.pilot)
+    return [
+        examine(take(n), partition, steps) for n, (_, partition) in zip(sizes, kept, strict=True)
+    ]
+
+
+def _best_shape(shapes: list[Shape], view: float, balance: float) -> int:
+    return first_least([-float(shape.view_field(view, balance)) for shape in shapes])
+
+
+def _check_settings(
+    k: Any, criterion: str, view: Any, view_distance: Any, balance: float, keep: str, init: Any
+) -> list[int]:
+    """Return the distinct values of k in rising order."""
+    ks = list(islice(k, MOST_KS + 1)) if isinstance(k, Iterable) and not isinstance(k, str) else []
+    if not ks:
+        raise InputError(f"k is {k!r}; give the numbers of clusters to try, like range(2, 21).")
+    if len(ks) > MOST_KS:
+        raise InputError(f"k has over {MOST_KS:,} values. Try fewer, as in range(10, 5000, 50).")
+    for value in ks:
+        check_count("A value of k", value)
+    check_choice("criterion", criterion, CRITERIA)
+    check_choice("keep", keep, ("converged", "best-round"))
+    check_amount("balance", balance)
+    if not isinstance(init, str):
+        raise InputError("Starting centres suit only one k. Name a way to start, or use KMeans.")
+    if view != "auto":
+        check_amount('view, unless "auto",', view)
+    if view_distance is not None:
+        check_amount("view_distance", view_distance)
+        if view != "auto":
+            raise InputError("view and view_distance both set how coarsely to look; give one.")
+    return sorted({int(value) for value in ks})
+
+
+def _fixed_view(view: Any, surveyed: Survey) -> float:
+    ranges = surveyed.summary.high - surveyed.summary.low
+    if (extent := surveyed.samples.extent) is not None:
+        ranges = extent if surveyed.scaling is None else extent / surveyed.scaling.scale
+    return view * min(ranges[ranges > 0], default=0.0)
+
+
+def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[Run, Shape]:
+    """Return the round of highest G, as if its run had stopped at that round's centres."""
+    rounds = [(run, i, round_) for run, _ in restarts for i, round_ in enumerate(run.rounds)]
+    shapes = [Shape.of(round_) for *_, round_ in rounds]
+    best = _best_shape(shapes, view, balance)
+    run, n_iter, round_ = rounds[best]
+    converged = run.converged and n_iter + 1 == run.n_iter
+    return replace(run, centers=round_.centers, n_iter=n_iter, converged=converged), shapes[best]
+
+
+def _score_table(surveyed: Survey, kept: list[Restart], judged: Block) -> pd.DataFrame:
+    partitions = [restart.partition for restart in kept]
+    labellings = [judged.nearest(partition.centers, surveyed.frame) for partition in partitions]
+    metric, weights = surveyed.frame.metric, judged.full_weights()
+    data = Labelled(judged.rows.astype(np.float64), weights, np.array(labellings), metric)
+    own_weights = single_weights(weights)
+    columns = {
+        "inertia": [metric.objective(partition.inertia) for partition in partitions],
+        "calinski_harabasz": [calinski_harabasz(partition) for partition in partitions],
+        "davies_bouldin": [davies_bouldin(partition) for partition in partitions],
+        "silhouette": mean_silhouettes(data, neighbourhood(data, 0, len(weights)), own_weights),
+    }
+    return pd.DataFrame(columns, pd.Index([len(p.centers) for p in partitions], name="k"))

@@ -1,0 +1,1 @@
+"""Subspace clustering: DESSC, SRR and their baselines."""

@@ -1,0 +1,72 @@
+"""A basis for each cluster, by which any row is labelled with one product."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.compute.pairs import PRODUCTS, pair_costs
+from daskcluster.compute.simd.loads import as_panels
+from daskcluster.compute.stored_types import stored_as
+from daskcluster.compute.ties import first_least
+
+_MOST_RANK, _FOLDS, _STRIP_ROWS = 64, 4, 1024
+
+
+@stored_as("Bases")
+class Bases(NamedTuple):
+    directions: np.ndarray  # (sum of ranks, n_features), cluster by cluster
+    ranks: np.ndarray
+
+    def label(self, rows: np.ndarray) -> np.ndarray:
+        """Label by the longest projection; a row of zeros, or one that is not finite, gets -1."""
+        labels, panels = np.empty(len(rows), np.int32), as_panels(self.directions)
+        for start in range(0, len(rows), _STRIP_ROWS):
+            strip = rows[start : start + _STRIP_ROWS]
+            squares = pair_costs(strip, self.directions, PRODUCTS, panels=panels) ** 2
+            lengths = np.add.reduceat(squares, self.ranks.cumsum() - self.ranks, axis=1)
+            usable = np.isfinite(lengths[:, 0]) & strip.any(axis=1)
+            labels[start : start + _STRIP_ROWS] = np.where(usable, lengths.argmax(axis=1), -1)
+        return labels
+
+
+def _principal(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return uncentred principal values and directions, with zeros beyond the rows' rank."""
+    values, directions = np.zeros(most + 1), np.zeros((most + 1, rows.shape[1]))
+    if len(rows):
+        _, found, right = np.linalg.svd(rows, full_matrices=False)
+        rank = min(np.count_nonzero(found > 1e-5 * found[0]), most + 1)
+        values[:rank], directions[:rank] = found[:rank], right[:rank]
+    return values, directions[:most]
+
+
+def fit_bases(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> Bases:
+    """Choose ranks by how well they give held-out rows their labels.
+
+    The candidates are each cluster's widest gap in its spectrum, and each rank common to all.
+    """
+    most = max(min(_MOST_RANK, rows.shape[1] - 1), 1)
+    spectra = [_principal(rows[labels == cluster], most) for cluster in range(n_clusters)]
+    gaps = [
+        np.argmax(values[:-1] / np.maximum(values[1:], 1e-5 * values[0] + 1e-300)) + 1
+        for values, _ in spectra
+    ]
+    candidates = np.array([gaps, *([rank] * n_clusters for rank in range(1, most + 1))])
+
+    n_wrong, folds = np.zeros(len(candidates)), np.empty(len(rows), int)
+    folds[np.argsort(labels, kind="stable")] = np.arange(len(rows)) % _FOLDS
+    for fold in range(_FOLDS):
+        tried = np.flatnonzero(folds == fold)
+        tried = tried[:: len(tried) // 2500 + 1]
+        longest, winners = np.zeros((2, len(tried), len(candidates)))
+        for cluster in range(n_clusters):
+            directions = _principal(rows[(labels == cluster) & (folds != fold)], most)[1]
+            lengths = ((rows[tried] @ directions.T) ** 2).cumsum(axis=1)[
+                :, candidates[:, cluster] - 1
+            ]
+            winners[lengths > longest], longest = cluster, np.maximum(lengths, longest)
+        n_wrong += (winners != labels[tried, None]).sum(axis=0)
+    ranks = candidates[first_least(n_wrong)]
+    return Bases(
+        np.concatenate([found[:rank] for (_, found), rank in zip(spectra, ranks, strict=True)]),
+        ranks,
+    )

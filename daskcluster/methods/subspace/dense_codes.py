@@ -1,0 +1,79 @@
+"""The dense subspace methods LSR, LRR and BDR. Rows of C are the papers' columns."""
+
+import numpy as np
+import scipy.linalg
+
+from daskcluster.methods.subspace.coupled import Fit, laplacian
+
+_LRR_RANK = 256
+
+
+def least_squares(rows: np.ndarray, ridge: float) -> Fit:
+    """LSR (Lu et al. 2012): minimise |X - CX|^2 + ridge |C|^2 with a zero diagonal."""
+    left, values, _ = np.linalg.svd(rows.astype(np.float64), full_matrices=False)
+    # This is I - ridge (XX' + ridge I)^-1, by the Woodbury identity.
+    hat = (left * (values**2 / (values**2 + ridge))) @ left.T
+    codes = hat / (1 - hat.diagonal())[:, None]
+    np.fill_diagonal(codes, 0)
+    return Fit(codes, codes, [float(((rows - codes @ rows) ** 2).sum() + ridge * (codes**2).sum())])
+
+
+def low_rank(rows: np.ndarray, lam: float, max_iter: int) -> Fit:
+    """LRR (Liu et al. 2013): minimise |C|_* + lam * the summed lengths of the rows of X - CX.
+
+    C = W U' for the leading left singular vectors U, so each step decomposes only a small matrix.
+    """
+    left, values, _ = np.linalg.svd(rows.astype(np.float64), full_matrices=False)
+    rank = min(np.count_nonzero(values > 1e-6 * values[0]), _LRR_RANK)
+    left, values = left[:, :rank], values[:rank]
+    data, mu, objectives = left * values, 1.0, []
+    weights, errors, fit_duals, copy_duals = np.zeros((4, *data.shape))
+    for _ in range(max_iter):
+        target = weights + copy_duals / mu
+        squares, vectors = np.linalg.eigh(target.T @ target)
+        singular = np.sqrt(squares.clip(mu**-2))
+        copy = target @ ((vectors * (1 - 1 / (mu * singular))) @ vectors.T)
+        weights = ((data - errors + fit_duals / mu) * values + copy - copy_duals / mu) / (
+            1 + values**2
+        )
+        misfit = data - weights * values
+        errors = misfit + fit_duals / mu
+        errors *= 1 - lam / mu / np.linalg.norm(errors, axis=1, keepdims=True).clip(lam / mu)
+        fit_duals += mu * (misfit - errors)
+        copy_duals += mu * (weights - copy)
+        objectives.append(
+            float((singular - 1 / mu).sum() + lam * np.linalg.norm(misfit, axis=1).sum())
+        )
+        if converged := max(np.abs(misfit - errors).max(), np.abs(weights - copy).max()) < 1e-5:
+            break
+        mu *= 1.15
+    codes = weights @ left.T
+    return Fit(codes, codes, objectives, bool(converged))
+
+
+def block_diagonal(
+    rows: np.ndarray, n_clusters: int, alpha: float, gamma: float, max_iter: int
+) -> Fit:
+    """BDR (Lu et al. 2018): pull C towards a B >= 0 whose Laplacian has k small eigenvalues.
+
+    The eigenvectors are renewed every fifth step. The graph comes from B.
+    """
+    left, values, _ = np.linalg.svd(rows, full_matrices=False)
+    lifted, objectives = left * (values**2 / (values**2 + alpha)), []
+    blocks, separations = np.zeros((2, len(rows), len(rows)), np.float32)
+    for step in range(max_iter):
+        codes = blocks + (left - blocks @ left) @ lifted.T
+        new = ((codes + codes.T) / 2 - gamma / alpha * separations).clip(0)
+        np.fill_diagonal(new, 0)
+        change, blocks = np.abs(new - blocks).max(), new
+        if step % 5 == 0:
+            smallest, vectors = scipy.linalg.eigh(
+                laplacian(blocks), subset_by_index=(0, n_clusters - 1)
+            )
+            lengths = (vectors**2).sum(axis=1)
+            separations = np.add.outer(lengths, lengths) / 2 - vectors @ vectors.T
+            misfit = ((rows - codes @ rows) ** 2).sum() + alpha * ((codes - blocks) ** 2).sum()
+            objectives.append(float(misfit / 2 + gamma * smallest.sum()))
+        if converged := change < 1e-3 * blocks.max():
+            break
+    return Fit(codes, blocks, objectives, bool(converged))

@@ -1,0 +1,112 @@
+"""One self-contained HTML page about a run."""
+
+import base64
+import io
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from daskcluster import plots
+from daskcluster.base.display import facts_table, frame_table
+from daskcluster.io.origin import check_apart
+from daskcluster.io.paths import AnyPath, check_ending, public
+from daskcluster.io.stores.publishing import new_file
+from daskcluster.io.stores.run_store import read_evidence, read_provenance
+from daskcluster.methods.registry import load_method
+from daskcluster.methods.select_k.choice import Choice
+from daskcluster.metrics.criteria import CRITERIA
+
+_MOST_ROWS, _MOST_COLUMNS = 100, 30
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #212529; background: #fff;
+       max-width: 1040px; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #dee2e6 }
+table { border-collapse: collapse; display: block; overflow-x: auto; margin: 1rem 0;
+        font-variant-numeric: tabular-nums }
+th, td { padding: .15rem .7rem; text-align: right; border-bottom: 1px solid #f1f3f5 }
+img { max-width: 100%; height: auto }
+"""
+# The page needs no script and no network, so the browser is told to allow neither.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def _picture(
+    description: str,
+    draw: Callable[[Any], Any],
+    size: tuple[float, float],
+    grid: tuple[int, int] = (1, 1),
+) -> str:
+    figure, png = Figure(size, layout="constrained"), io.BytesIO()
+    draw(figure.subplots(*grid))
+    figure.savefig(png, format="png", dpi=150)
+    encoded = base64.b64encode(png.getvalue()).decode()
+    width = f"{size[0] * 92:.0f}"
+    return f'<img alt="{description}" width="{width}" src="data:image/png;base64,{encoded}">'
+
+
+def _centers_table(model: Any) -> str:
+    import pandas as pd
+
+    n_clusters, n_features = model.cluster_centers_.shape
+    if n_features > _MOST_COLUMNS or model._features.labelled:
+        return ""
+    names = model._features.names or [f"feature {i}" for i in range(n_features)]
+    table = pd.DataFrame(model.cluster_centers_, columns=names).rename_axis(index="cluster")
+    table.insert(0, "rows", model.cluster_sizes_, allow_duplicates=True)
+    more = f"<p>The first {_MOST_ROWS} of {n_clusters:,} clusters.</p>" * (n_clusters > _MOST_ROWS)
+    return "<p>Centres, in the original units:</p>" + frame_table(table[:_MOST_ROWS]) + more
+
+
+def _clusters_section(model: Any, X: Any) -> list[str]:
+    parts = ["<h2>Clusters</h2>"]
+    if model._labelling is not None and len(model._labelling[1].dims) == 2:
+        n_clusters = len(model.cluster_sizes_)
+        parts.append(
+            _picture(
+                "Map of labels",
+                lambda ax: plots.label_map(model.labels_, ax, n_clusters=n_clusters),
+                (11, 5.5),
+            )
+        )
+    if X is not None:
+        parts.append(_picture("Rows by cluster", lambda ax: plots.clusters(model, X, ax), (8, 5.5)))
+    parts.append(_picture("Cluster sizes", lambda ax: plots.cluster_sizes(model, ax), (4, 4)))
+    if hasattr(model, "cluster_centers_"):
+        parts += [
+            _picture("Centres", lambda ax: plots.centers(model, ax), (7, 4)),
+            _centers_table(model),
+        ]
+    return parts
+
+
+def write_report(run: AnyPath, path: AnyPath, X: Any = None, *, overwrite: bool = False) -> None:
+    """Write a page about a run store or a saved model. With `X`, it also shows some rows."""
+    check_apart(path, run, X)
+    check_ending(path, "a web page", ".html", ".htm")
+    with new_file(path, overwrite) as file:
+        model, title = load_method(run), escape(public(run))
+        evidence = read_evidence(run, list(CRITERIA))
+        parts = [
+            f"<h1>{title}</h1>",
+            facts_table({"Method": type(model).__name__} | model._facts()),
+        ]
+        if evidence is not None:
+            choice = Choice(models={evidence["best_k"]: model}, **evidence)
+            parts += [
+                f"<h2>Why k = {choice.best_k}</h2>",
+                choice._notes_html(),
+                _picture("Scores against k", choice.plot, (11, 6), grid=(2, 3)),
+                "<details><summary>The scores as a table</summary>",
+                f"{frame_table(choice.scores, choice.best_k)}</details>",
+            ]
+        parts += _clusters_section(model, X)
+        parts += ["<h2>How it was made</h2>", facts_table(read_provenance(run))]
+        head = (
+            f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            f"<title>{title}</title><style>{_STYLE}</style>"
+        )
+        page = f'<!doctype html><html lang="en"><head>{head}</head>{"".join(parts)}</html>'
+        file.write(page.encode())
