@@ -23,17 +23,17 @@ class InputWarning(UserWarning):
     """Part of the input was left out, or read in a way that the user should confirm."""
 
 
-def tell(message: str, category: type[Warning] = InputWarning) -> None:
+def warn(message: str, category: type[Warning] = InputWarning) -> None:
     """Warn, in the name of the user's own line."""
     modules = (frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(sys._getframe()))
     n_ours = len(list(takewhile(lambda name: name.partition(".")[0] == "daskcluster", modules)))
     warnings.warn(message, category, stacklevel=n_ours + 1)
 
 
-def tell_unconverged(message: str) -> None:
+def warn_unconverged(message: str) -> None:
     from sklearn.exceptions import ConvergenceWarning  # slow to import, and seldom needed
 
-    tell(message, ConvergenceWarning)
+    warn(message, ConvergenceWarning)
 
 
 def refuse_any(refusals: Mapping[str, Any]) -> None:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from daskcluster.compute.summary import Summary
-from daskcluster.errors import InputError, tell
+from daskcluster.errors import InputError, warn
 from daskcluster.io.options import listed, spelled
 from daskcluster.io.samples import Samples
 
@@ -50,4 +50,4 @@ def check_columns(samples: Samples, summary: Summary, cosine: bool) -> None:
     )
     if samples.unchosen == "file":
         raise InputError(message)
-    tell(message)
+    warn(message)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from daskcluster.base.survey import Survey, quick_fingerprint, refuse_flaws
+from daskcluster.base.preparing import Prepared, quick_fingerprint, refuse_flaws
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import as_working_rows
 from daskcluster.compute.scaling import Scaling
@@ -228,17 +228,17 @@ class Clusterer:
     def _scaling(self) -> Scaling | None:
         return Scaling(self.mean_, self.scale_) if hasattr(self, "scale_") else None
 
-    def _note_input(self, survey: Survey) -> None:
+    def _note_input(self, prepared: Prepared) -> None:
         """Forget any earlier fit, and record what was learnt about the input."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
-        self._set_features(survey.samples.features, survey.samples.reading)
-        self._labelling, self.n_omitted_ = None, survey.n_omitted
-        self.seed_, self.fingerprint_ = survey.seed, survey.fingerprint
-        self._checkpoint, self._inputs = survey.checkpoint, paths_read(survey.samples)
-        self._fitted_rows = None if survey.samples.in_memory else survey.samples
-        if survey.scaling is not None:
-            self.mean_, self.scale_ = survey.scaling
+        self._set_features(prepared.samples.features, prepared.samples.reading)
+        self._labelling, self.n_omitted_ = None, prepared.n_omitted
+        self.seed_, self.fingerprint_ = prepared.seed, prepared.fingerprint
+        self._checkpoint, self._inputs = prepared.checkpoint, paths_read(prepared.samples)
+        self._fitted_rows = None if prepared.samples.in_memory else prepared.samples
+        if prepared.scaling is not None:
+            self.mean_, self.scale_ = prepared.scaling
 
     def _set_features(self, features: Axes, reading: dict[str, Any]) -> None:
         self._features, self._reading = features, reading

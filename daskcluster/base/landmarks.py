@@ -9,7 +9,7 @@ import numpy as np
 
 from daskcluster.base.estimator import Clusterer
 from daskcluster.base.planning import Plan, checking_passes, plan_passes
-from daskcluster.base.survey import OMISSION, Survey, survey
+from daskcluster.base.preparing import OMISSION, Prepared, prepare
 from daskcluster.compute.block import Block
 from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, stream
 from daskcluster.compute.metric import Metric
@@ -29,13 +29,13 @@ def _draw_landmarks(block: Block, limit: int, key: int, columns: np.ndarray | No
 
 
 def draw_landmarks(
-    surveyed: Survey, n_landmarks: int, columns: np.ndarray | None = None
+    prepared: Prepared, n_landmarks: int, columns: np.ndarray | None = None
 ) -> Shortlist:
     """Gather rows uniformly at random, in the input's order; of those, only some `columns`."""
-    key = stream(surveyed.seed, Purpose.LANDMARKS)
+    key = stream(prepared.seed, Purpose.LANDMARKS)
     arguments = "gather-landmarks", _draw_landmarks, n_landmarks, key, columns
-    gather = partial(surveyed.dataset.reduce, *arguments, combine=Shortlist.merge)
-    drawn = gather() if surveyed.samples.in_memory else once("landmarks", gather)
+    gather = partial(prepared.dataset.reduce, *arguments, combine=Shortlist.merge)
+    drawn = gather() if prepared.samples.in_memory else once("landmarks", gather)
     order = np.argsort(drawn.numbers)
     return Shortlist(n_landmarks, *(field[order] for field in drawn[1:]))
 
@@ -91,7 +91,7 @@ class LandmarkClusterer(Clusterer):
         """Return the bytes that the solver needs in one process."""
         raise NotImplementedError
 
-    def _solve(self, surveyed: Survey, n_landmarks: int) -> None:
+    def _solve(self, prepared: Prepared, n_landmarks: int) -> None:
         """Set `landmark_rows_`, `landmark_labels_`, and all that `_labeller` needs."""
         raise NotImplementedError
 
@@ -102,11 +102,11 @@ class LandmarkClusterer(Clusterer):
         preparing = self.nan, self.standardize, self.random_state, self._metric, self._omission()
         with self._checkpointed(samples) as checkpoint:
             # Only two passes follow, so the rows are not worth holding.
-            surveyed = survey(samples, self.n_clusters, *preparing, None, checkpoint)
-            self._note_input(surveyed)
-            logger.info("solving on %s rows", f"{min(n_landmarks, surveyed.summary.n_rows):,}")
-            self._solve(surveyed, min(n_landmarks, surveyed.summary.n_rows))
-            self._label_fitted_rows(surveyed.samples, whole=n_landmarks >= surveyed.summary.n_rows)
+            prepared = prepare(samples, self.n_clusters, *preparing, None, checkpoint)
+            self._note_input(prepared)
+            logger.info("solving on %s rows", f"{min(n_landmarks, prepared.summary.n_rows):,}")
+            self._solve(prepared, min(n_landmarks, prepared.summary.n_rows))
+            self._label_fitted_rows(prepared.samples, whole=n_landmarks >= prepared.summary.n_rows)
         return self
 
     def _plan(self, samples: Samples) -> Plan:

@@ -80,12 +80,14 @@ def select_k(
         samples = dc.open_samples(source, **reading)
         model = KMeans(ks[-1], n_init=rest.pop("n_init"), checkpoint=job.checkpoint, **settings)
         if job.dry_run:
-            return job.tell_plan(model._plan(samples, ks))
+            return job.print_plan(model._plan(samples, ks))
         choice = choose_k(model, samples, **rest)
         outputs.write(partial(choice.model._write_fitted, samples, choice=choice))
     evidence = {name: getattr(choice, name) for name in ("best_k", *FINDINGS)}
     scores = choice.scores.reset_index().to_dict("records")
-    job.tell(str(choice), **describe(choice.model), **evidence, scores=scores, **outputs.named())
+    job.print_result(
+        str(choice), **describe(choice.model), **evidence, scores=scores, **outputs.named()
+    )
 
 
 @click.command()
@@ -118,6 +120,8 @@ def predict(
         if job.dry_run:
             from daskcluster.base.planning import plan_passes
 
-            return job.tell_plan(plan_passes(samples, len(outputs.paths)))
+            return job.print_plan(plan_passes(samples, len(outputs.paths)))
         outputs.write(partial(model.write_labels, samples, checkpoint=job.checkpoint))
-    job.tell(f"Labelled {samples.shape[0]:,} rows", n_rows=samples.shape[0], **outputs.named())
+    job.print_result(
+        f"Labelled {samples.shape[0]:,} rows", n_rows=samples.shape[0], **outputs.named()
+    )

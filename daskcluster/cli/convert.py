@@ -32,11 +32,11 @@ def convert(
             from daskcluster.base.planning import plan_passes
 
             samples = dc.open_samples(source, **reading)
-            return job.tell_plan(plan_passes(samples, 1 if samples.by_columns is None else 2))
+            return job.print_plan(plan_passes(samples, 1 if samples.by_columns is None else 2))
         samples = dc.convert(source, dtype=dtype, **output, **reading)
     n_rows, n_features = samples.shape
     text = f"Wrote {n_rows:,} rows of {n_features:,} {samples.data.dtype} features"
-    job.tell(
+    job.print_result(
         text,
         n_rows=n_rows,
         n_features=n_features,

@@ -73,6 +73,6 @@ def fit_and_write(
         samples = dc.open_samples(source, **reading)
         model = method_named(estimator)(checkpoint=job.checkpoint, **preparing, **settings)
         if job.dry_run:
-            return job.tell_plan(model._plan(samples))
+            return job.print_plan(model._plan(samples))
         outputs.write(partial(model.fit(samples)._write_fitted, samples))
-    job.tell(model._facts(), **describe(model), **outputs.named())
+    job.print_result(model._facts(), **describe(model), **outputs.named())

@@ -61,12 +61,12 @@ class Job:
                 stack.enter_context(started(request))
             yield
 
-    def tell(self, text: str | Mapping[str, str], **result: Any) -> None:
+    def print_result(self, text: str | Mapping[str, str], **result: Any) -> None:
         """Print the result for people, or for scripts."""
         if self.as_json:
             click.echo(json.dumps(_for_json(result)))
         else:
             click.echo(text if isinstance(text, str) else "\n".join(map(": ".join, text.items())))
 
-    def tell_plan(self, plan: Any) -> None:
-        self.tell(plan.facts(), **plan.as_dict())
+    def print_plan(self, plan: Any) -> None:
+        self.print_result(plan.facts(), **plan.as_dict())

@@ -17,7 +17,7 @@ _CSV_OPTIONS = ("delimiter", "header_line", "skip_rows", "encoding")
 
 def _labels_of(samples: Any, labels: Any, model: Any) -> Any:
     """Return a run's labels for these rows; or, without ids, refuse rows that it did not label."""
-    from daskcluster.base.survey import survey
+    from daskcluster.base.preparing import prepare
     from daskcluster.io.ids import places_by_id
 
     values = labels.in_order_of(samples.rows)
@@ -26,7 +26,7 @@ def _labels_of(samples: Any, labels: Any, model: Any) -> Any:
     if (model._label(samples)[0] == values).all():
         return values
     # A solver's own labels for its rows need not be those that its rule would give them.
-    seen = survey(samples, 1, model.nan, bool(model.standardize), 0, model._metric, workspace=None)
+    seen = prepare(samples, 1, model.nan, bool(model.standardize), 0, model._metric, workspace=None)
     if seen.fingerprint != model.fingerprint_:
         raise dc.InputError(
             "INPUT is not the data that RUN labelled, or is in another order, and no ids say "
@@ -81,7 +81,7 @@ def score(
             if samples is None:
                 raise dc.InputError("A dry run plans the passes over INPUT; give that too.")
             pairs = min(sample_size or _EXACT_ROWS, samples.shape[0]) * samples.shape[1] * 16
-            return job.tell_plan(plan_passes(samples, 4, workspace=pairs))
+            return job.print_plan(plan_passes(samples, 4, workspace=pairs))
         labels = Labels(*model._labelling or model._label(samples))
         if truth or truth_column:
             table_options = {} if truth else {name: reading[name] for name in _CSV_OPTIONS}
@@ -97,7 +97,7 @@ def score(
     better = dict.fromkeys(scores, "higher") | dict.fromkeys(_LOWER_IS_BETTER, "lower")
     lines = (f"{n:<24}{number(value):>12}   {better[n]} is better" for n, value in scores.items())
     note = [f"{left_out:.2%} of the rows have label -1, and are left out."] if left_out else []
-    job.tell("\n".join([*lines, *note]), **scores, left_out_share=left_out)
+    job.print_result("\n".join([*lines, *note]), **scores, left_out_share=left_out)
 
 
 @click.command()
@@ -115,4 +115,4 @@ def report(run: str, source: str | None, out: str | None, overwrite: bool, job: 
     )
     with job.running(run):
         write_report(run, out, source, overwrite=overwrite)
-    job.tell(f"Wrote {out}", out=out)
+    job.print_result(f"Wrote {out}", out=out)

@@ -60,11 +60,11 @@ def kernel(
         if job.dry_run:
             from daskcluster.base.planning import plan_passes
 
-            return job.tell_plan(plan_passes(samples, 2, workspace=samples.data.nbytes))
+            return job.print_plan(plan_passes(samples, 2, workspace=samples.data.nbytes))
         used = dc.write_kernel(samples, checkpoint=job.checkpoint, **output, **shape, **rest)
     width = f" of width {used['sigma']:.6g}" if used["sigma"] else ""
     text = f"Wrote the {used['kernel']} kernel{width} between {samples.shape[0]:,} rows"
-    job.tell(text, n_rows=samples.shape[0], **used, out=output["path"])
+    job.print_result(text, n_rows=samples.shape[0], **used, out=output["path"])
 
 
 @click.command("kernel-kmeans")

@@ -38,7 +38,7 @@ def quantize(picture: str, k: int, seed: int, output: dict[str, Any], job: Job) 
         image.save(encoded := io.BytesIO(), kind)
         n_bytes = file.write(encoded.getvalue())
     n_colors, path = len(image.getcolors() or ()), output["path"]
-    job.tell(
+    job.print_result(
         f"Wrote {path}: {n_colors} colours, {n_bytes:,} bytes",
         n_colors=n_colors,
         n_bytes=n_bytes,

@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from daskcluster.compute.cpu.assign import Assigner, Layout, bytes_per_row
-from daskcluster.compute.cpu.frame import Frame
 from daskcluster.compute.cpu.labelling import Labelling, MinkowskiAssigner
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.slices import joined
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 
 def in_row_order(parts: list[tuple[Any, ...]]) -> list[np.ndarray]:
@@ -34,10 +34,10 @@ class Rows(Protocol):
     def reduce(
         self,
         name: str,
-        function: Callable[..., Result],
+        function: Callable[..., Value],
         *args: Any,
-        combine: Callable[[Result, Result], Result] = add,
-    ) -> Result:
+        combine: Callable[[Value, Value], Value] = add,
+    ) -> Value:
         """Combine `function(block, *args)` over the blocks. `name` says what the pass is for."""
         ...
 
@@ -82,8 +82,8 @@ class Block:
         return self.rows.nbytes
 
     def reduce(
-        self, name: str, function: Callable[..., Result], *args: Any, combine: Any = add
-    ) -> Result:
+        self, name: str, function: Callable[..., Value], *args: Any, combine: Any = add
+    ) -> Value:
         return function(self, *args)
 
     def with_rows(self, rows: np.ndarray) -> "Block":
@@ -118,7 +118,7 @@ class Block:
 
     @contextmanager
     def assigned(
-        self, centers: np.ndarray, frame: Frame, run: Hashable = None
+        self, centers: np.ndarray, frame: ReferenceFrame, run: Hashable = None
     ) -> Iterator[Labelling]:
         """Lend an assigner set to these centres, remembered under `run` if memory allows."""
         # Taken out while in use, so that a duplicate task or an interrupt cannot spoil it.
@@ -136,28 +136,30 @@ class Block:
         if remember:
             self._assigners[run] = assigner
 
-    def nearest(self, centers: np.ndarray, frame: Frame, run: Hashable = None) -> np.ndarray:
+    def nearest(
+        self, centers: np.ndarray, frame: ReferenceFrame, run: Hashable = None
+    ) -> np.ndarray:
         """Return each row's nearest centre in the frame's metric."""
         with self.assigned(centers, frame, run) as assigner:
             return assigner.labels()
 
     def nearest_and_squares(
-        self, centers: np.ndarray, frame: Frame, run: Hashable = None
+        self, centers: np.ndarray, frame: ReferenceFrame, run: Hashable = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Like `nearest`, with the squared Euclidean distances to them."""
         with self.assigned(centers, frame, run) as assigner:
             return assigner.labels(), assigner.squares(centers)
 
-    def _assigner_bytes(self, centers: np.ndarray, frame: Frame) -> int:
+    def _assigner_bytes(self, centers: np.ndarray, frame: ReferenceFrame) -> int:
         each_row = bytes_per_row(*centers.shape) if frame.metric.p == 2 else 4
         return len(self.rows) * each_row + 3 * centers.nbytes
 
-    def _new_assigner(self, centers: np.ndarray, frame: Frame, reused: bool) -> Labelling:
+    def _new_assigner(self, centers: np.ndarray, frame: ReferenceFrame, reused: bool) -> Labelling:
         if frame.metric.p != 2:
             return MinkowskiAssigner(self.rows, self.weights, frame, len(centers))
         return Assigner(self._laid_out(frame), self.weights, centers, reused)
 
-    def _laid_out(self, frame: Frame) -> Layout:
+    def _laid_out(self, frame: ReferenceFrame) -> Layout:
         if self._layout is None or not self._layout.frame.equals(frame):
             self._layout = Layout(self.rows, frame)
         return self._layout

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.jit import compiled, frozen
 
 _DENSE_CELLS = 2**20
 
@@ -45,7 +45,7 @@ def _codes(labels: np.ndarray) -> tuple[np.ndarray, int, Any]:
     return codes, 0, values
 
 
-@kernel
+@compiled
 def _count(
     first: np.ndarray, first_low: int, second: np.ndarray, second_low: int, table: np.ndarray
 ) -> None:

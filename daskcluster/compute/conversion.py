@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import load_ragged
 from daskcluster.compute.simd.vectors import broadcast, total
 
@@ -14,7 +14,7 @@ def working_type(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if fits_float32 else np.float64)
 
 
-@kernel
+@compiled
 def _widen_halves(halves: np.ndarray, out: np.ndarray) -> None:
     """NumPy does this one value at a time, and numba has no float16."""
     for i in range(len(halves)):
@@ -35,7 +35,7 @@ def as_working_rows(rows: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(rows, working_type(rows.dtype))
 
 
-@kernel
+@compiled
 def fill_units(rows: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(rows)):
         squares = broadcast(0.0)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.compute.cpu.minkowski import assigned_costs, nearest_and_costs
-from daskcluster.compute.cpu.totals import kernel_weights
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.cpu.totals import weights_or_empty
+from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import pad_columns, squared_distance
 from daskcluster.compute.stored_types import stored_as
 
@@ -21,7 +21,7 @@ class Scatter(NamedTuple):
     costs: np.ndarray  # the weighted sum of their p-th powers
 
 
-@kernel
+@compiled
 def _fill_assigned(
     rows: np.ndarray, labels: np.ndarray, centers: np.ndarray, out: np.ndarray
 ) -> None:
@@ -36,7 +36,7 @@ def assigned_squares(rows: np.ndarray, labels: np.ndarray, centers: np.ndarray) 
     return out
 
 
-@kernel
+@compiled
 def _fill_nearest(rows: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> None:
     for row in range(len(rows)):
         label, least = -1, np.inf
@@ -54,7 +54,7 @@ def nearest_directly(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     return labels
 
 
-@kernel
+@compiled
 def _add_scatter(
     rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, centers: np.ndarray, out: np.ndarray
 ) -> None:
@@ -82,11 +82,11 @@ def scatter(
         terms = ones, weights, weights * costs ** (1 / p), weights * costs
         return Scatter(*(np.bincount(labels, term, len(centers)) for term in terms))
     out = np.zeros((len(centers), 4))
-    _add_scatter(frozen(rows), kernel_weights(weights), frozen(labels), pad_columns(centers), out)
+    _add_scatter(frozen(rows), weights_or_empty(weights), frozen(labels), pad_columns(centers), out)
     return Scatter(*out.T)
 
 
-@kernel
+@compiled
 def _fill_all(rows: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
     for start in range(0, len(centers), 64):  # these centres stay in the cache
         for row in range(len(rows)):

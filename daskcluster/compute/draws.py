@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.compute.block import Block
-from daskcluster.compute.simd.jit import helper, kernel
+from daskcluster.compute.simd.jit import compiled, helper
 from daskcluster.compute.slices import take_rows
 from daskcluster.compute.stored_types import stored_as
 
@@ -43,7 +43,7 @@ def scramble(key: int, counter: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@kernel
+@compiled
 def _fill_uniforms(key: int, start: int, out: np.ndarray) -> None:
     for row in range(len(out)):
         out[row] = (np.int64(scramble(key, start + row) >> np.uint64(12)) + 0.5) * 2.0**-52

@@ -4,12 +4,12 @@ import numpy as np
 
 from daskcluster.compute.block import Block
 from daskcluster.compute.draws import scramble
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.jit import compiled, frozen
 
 _SLICE_WORDS = 2**17
 
 
-@kernel
+@compiled
 def _hash_rows(words: np.ndarray, factors: np.ndarray, numbers: np.ndarray, start: int) -> int:
     checksum = np.uint64(0)
     for row in range(len(words)):

@@ -7,7 +7,7 @@ import numpy as np
 from daskcluster.compute.cpu.minkowski import power
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import frozen, helper, kernel
+from daskcluster.compute.simd.jit import compiled, frozen, helper
 from daskcluster.compute.simd.loads import aligned_zeros, as_panels, load, padded, store
 from daskcluster.compute.simd.vectors import (
     absolute,
@@ -74,7 +74,7 @@ def four_costs(panel: np.ndarray, rows: np.ndarray, first: int, p: float) -> tup
     return a, b, c, d
 
 
-@kernel
+@compiled
 def _visit_pairs(
     rows: np.ndarray,
     weights: np.ndarray,
@@ -165,7 +165,7 @@ def mean_silhouettes(data: Labelled, around: Neighbourhood, own_weights: np.ndar
     return np.where(np.count_nonzero(sizes, axis=1) > 1, means, np.nan)
 
 
-@kernel
+@compiled
 def _fill_tile(
     rows: np.ndarray, panels: np.ndarray, p: float, decay: float, out: np.ndarray
 ) -> None:

@@ -6,22 +6,22 @@ import numpy as np
 
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import unit_rows
-from daskcluster.compute.cpu.totals import kernel_weights
+from daskcluster.compute.cpu.totals import weights_or_empty
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import load, load_ragged, pad_columns
 from daskcluster.compute.simd.vectors import broadcast
 from daskcluster.compute.sums import ExactSum, add_vector
 
 
-@kernel
+@compiled
 def _fill_scaled(rows: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(rows)):
         for feature in range(rows.shape[1]):
             out[row, feature] = (rows[row, feature] - mean[feature]) / scale[feature]
 
 
-@kernel
+@compiled
 def _add_moments(
     rows: np.ndarray, weights: np.ndarray, origin: np.ndarray, out: np.ndarray
 ) -> None:
@@ -38,7 +38,7 @@ def moments(block: Block, origin: np.ndarray) -> ExactSum:
     """Return (2, n_features): weighted sums of the offsets from `origin`, and their squares."""
     wide = pad_columns(origin[None])
     out = np.zeros((2, 2 * wide.shape[1]))
-    _add_moments(frozen(block.rows), kernel_weights(block.weights), wide, out)
+    _add_moments(frozen(block.rows), weights_or_empty(block.weights), wide, out)
     return ExactSum(np.stack(np.split(out, 2, axis=1))[..., : len(origin)])
 
 

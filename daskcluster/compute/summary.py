@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.compute.block import Block
-from daskcluster.compute.cpu.totals import kernel_weights
+from daskcluster.compute.cpu.totals import weights_or_empty
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import aligned_zeros, load, load_ragged, padded, store
 from daskcluster.compute.simd.vectors import broadcast, greater, lesser
 
@@ -65,7 +65,7 @@ class Summary(NamedTuple):
 _PIVOT, _SUM, _SQUARES, _LOW, _HIGH = range(5)
 
 
-@kernel
+@compiled
 def _accumulate(rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for start in range(0, len(rows), 16):
         for column in range(0, rows.shape[1], LANES):
@@ -96,7 +96,7 @@ def _moments(rows: np.ndarray, weights: np.ndarray | None, pivot: np.ndarray) ->
         return np.array([*parts[:2].sum(axis=1), parts[2].min(axis=0), parts[3].max(axis=0)])
     out = aligned_zeros((5, padded(n_features)), np.float64)
     out[_PIVOT, :n_features], out[_LOW], out[_HIGH] = pivot, np.inf, -np.inf
-    _accumulate(frozen(rows), kernel_weights(weights), out)
+    _accumulate(frozen(rows), weights_or_empty(weights), out)
     return out[_SUM:, :n_features]
 
 

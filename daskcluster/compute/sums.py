@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.compute.simd.jit import frozen, helper, kernel
+from daskcluster.compute.simd.jit import compiled, frozen, helper
 from daskcluster.compute.simd.loads import load, store
 from daskcluster.compute.simd.vectors import Vector
 
@@ -35,14 +35,14 @@ def add_vector(sums: np.ndarray, row: int, column: int, residue_column: int, ter
     store(sums, row, residue_column, load(sums, row, residue_column) + errors)
 
 
-@kernel
+@compiled
 def _fill_added(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     for i in range(out.shape[1]):
         out[0, i], error = _two_sum(left[0, i], right[0, i])
         out[1, i] = left[1, i] + right[1, i] + error
 
 
-@kernel
+@compiled
 def _fill_groups(terms: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
     for i, term in enumerate(terms):
         add_number(out, groups[i], 0, 1, term)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from daskcluster.compute.block import Result
+from daskcluster.compute.block import Value
 from daskcluster.engine.blocking import (
     chunk_nodes,
     even_sizes,
@@ -16,8 +16,8 @@ from daskcluster.engine.scheduler import active_scheduler
 
 
 def reduce_arrays(
-    name: str, function: Callable[..., Result], arrays: list[Any], combine: Any
-) -> Result:
+    name: str, function: Callable[..., Value], arrays: list[Any], combine: Any
+) -> Value:
     """Combine `function(*chunks)` over equally long NumPy or Dask arrays of any type."""
     scheduler, lazy = active_scheduler(), [a for a in arrays if not isinstance(a, np.ndarray)]
     sizes = (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from daskcluster.compute.block import Block, Result, add, in_row_order
+from daskcluster.compute.block import Block, Value, add, in_row_order
 from daskcluster.engine.blocking import (
     SMALLEST_SPLIT,
     block_loaders,
@@ -92,10 +92,10 @@ class Dataset:
     def reduce(
         self,
         name: str,
-        function: Callable[..., Result],
+        function: Callable[..., Value],
         *args: Any,
-        combine: Callable[[Result, Result], Result] = add,
-    ) -> Result:
+        combine: Callable[[Value, Value], Value] = add,
+    ) -> Value:
         """Combine `function(block, *args)` over the blocks, in one round and a fixed order."""
         if self._step_to_hold:  # only now, so that rows are held once, as last transformed
             self._hold(self._step_to_hold)

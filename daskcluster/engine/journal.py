@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
-_Result = TypeVar("_Result")
+_Value = TypeVar("_Value")
 
 
 class Journal(Protocol):
@@ -31,7 +31,7 @@ def noted_in(journal: Journal | None) -> Iterator[None]:
         _journal.reset(token)
 
 
-def once(unit: str, work: Callable[[], _Result]) -> _Result:
+def once(unit: str, work: Callable[[], _Value]) -> _Value:
     """Do the work, unless the journal has its result."""
     if (journal := current_journal()) is None:
         return work()

@@ -64,14 +64,14 @@ class _NotebookBar:
 
 
 _Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
+_Value = TypeVar("_Value")
 
 
-def shown_in_notebooks(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def shown_in_notebooks(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
     """Show the function's progress when it runs in Jupyter and nobody else is watching."""
 
     @functools.wraps(function)
-    def shown(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def shown(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         if current_watcher() is not None or not hasattr(shell, "kernel"):
             return function(*args, **kwargs)

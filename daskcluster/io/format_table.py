@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from daskcluster.errors import InputError
 from daskcluster.io.options import ReadOptions
+from daskcluster.io.output_path import OutputPath
 from daskcluster.io.paths import AnyPath, existing, is_url, public, suffix
-from daskcluster.io.places import Place
 
 
 class Format(NamedTuple):
@@ -43,7 +43,7 @@ FORMATS = {
 _BY_ENDING = {ending: name for name, own in FORMATS.items() for ending in own.endings}
 
 
-def _format_of_folder(folder: Place) -> str:
+def _format_of_folder(folder: OutputPath) -> str:
     if any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
         return "zarr"
     has_parquet = any(suffix(file) in FORMATS["parquet"].endings for file in folder.files())
@@ -53,7 +53,7 @@ def _format_of_folder(folder: Place) -> str:
 def format_name(path: AnyPath) -> str:
     """Tell a file's format by its ending, and a folder's by what it holds."""
     if not is_url(path) and Path(existing(path)).is_dir():
-        return _format_of_folder(Place.of(path))
+        return _format_of_folder(OutputPath.of(path))
     if suffix(path) not in _BY_ENDING and not is_url(path):
         known = ", ".join(own.endings[0] for own in FORMATS.values() if own.endings)
         raise InputError(

@@ -4,8 +4,8 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
+from daskcluster.io.output_path import OutputPath
 from daskcluster.io.paths import AnyPath, is_url, public
-from daskcluster.io.places import Place
 from daskcluster.io.remote import filesystem_of
 
 _VERSION_FACTS = ("ETag", "etag", "mtime", "last_modified", "updated")  # by kind of storage
@@ -37,7 +37,7 @@ def _version(facts: dict[str, Any]) -> str | None:
 
 def _full_name(path: AnyPath) -> str:
     path = str(path).rpartition("::")[2].removeprefix("file://")
-    return public(path).rstrip("/") if is_url(path) else str(Place.of(path))
+    return public(path).rstrip("/") if is_url(path) else str(OutputPath.of(path))
 
 
 def paths_read(*inputs: object) -> tuple[str, ...]:

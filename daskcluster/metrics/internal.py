@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.base.survey import refuse_flaws, resolve_seed
+from daskcluster.base.preparing import refuse_flaws, resolve_seed
 from daskcluster.compute.block import Block, in_row_order
 from daskcluster.compute.contingency import as_hashable
 from daskcluster.compute.conversion import unit_rows

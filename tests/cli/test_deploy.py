@@ -21,7 +21,7 @@ from slurm import ADDRESSES, two_nodes
 
 import daskcluster as dc
 from daskcluster.cli import commands
-from daskcluster.io.places import Place
+from daskcluster.io.output_path import OutputPath
 from daskcluster.io.stores.claims import claimed
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -44,7 +44,7 @@ def expected(tmp_path, monkeypatch):
 
 def output_busy():
     """Keep a job from finishing, by claiming its output."""
-    return claimed(Place.of(".run.zarr.partial"), "run.zarr")
+    return claimed(OutputPath.of(".run.zarr.partial"), "run.zarr")
 
 
 def log_of(job):

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from daskcluster.compute.conversion import as_working_rows
 from daskcluster.compute.cpu import assign
 from daskcluster.compute.cpu.assign import Assigner, Layout, nearest_centers
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.distances import nearest_directly
 
 
@@ -30,7 +30,7 @@ def assert_nearest(labels, rows, centers):
 
 
 def follow_lloyd(rows, centers, weights=None, reused=True, n_steps=8):
-    frame = Frame.around(rows)
+    frame = ReferenceFrame.around(rows)
     assigner = Assigner(Layout(rows, frame), weights, centers, reused)
     for _ in range(n_steps):
         assert_nearest(assigner.assign(centers).labels(), rows, centers)
@@ -58,7 +58,7 @@ def test_awkward_data_gets_the_nearest_centre(kind, seed):
     rng = np.random.default_rng(seed)
     n_features, k = [2, 11, 13, 70][seed], rng.integers(2, 150)
     rows = AWKWARD[kind](overlapping(1200, n_features, 10, seed), rng)
-    frame, centers = Frame.around(rows), rows[:k].copy()
+    frame, centers = ReferenceFrame.around(rows), rows[:k].copy()
     assigner = Assigner(Layout(rows, frame), None, centers)
     for _ in range(6):
         assert_nearest(assigner.assign(centers).labels(), rows, centers)
@@ -84,7 +84,7 @@ def test_leads_hold_as_centres_creep_past_close_rows(n_features, band_tiles, mon
     centers = rng.normal(size=(70, n_features))
     rows = centers[np.repeat(rng.integers(70, size=(250, 2)), 16, axis=0)].mean(axis=1)
     rows += rng.normal(size=rows.shape) * 1e-7
-    assigner = Assigner(Layout(rows, Frame.around(rows)), None, centers)
+    assigner = Assigner(Layout(rows, ReferenceFrame.around(rows)), None, centers)
     for size in 10 ** rng.uniform(-8, -1, 60):
         assert_nearest(assigner.assign(centers).labels(), rows, centers)
         centers = centers + size * rng.normal(size=centers.shape) * (rng.random((70, 1)) < 0.3)
@@ -92,7 +92,7 @@ def test_leads_hold_as_centres_creep_past_close_rows(n_features, band_tiles, mon
 
 def test_runs_that_share_rows_survive_their_sorting():
     rows, weights = overlapping(5000, 30, 80), np.random.default_rng(0).random(5000)
-    layout, starts = Layout(rows, Frame.around(rows)), [rows[:3], rows[:80], rows[80:150]]
+    layout, starts = Layout(rows, ReferenceFrame.around(rows)), [rows[:3], rows[:80], rows[80:150]]
     assigners = [Assigner(layout, weights, centers) for centers in starts]
     for _ in range(5):
         for i, (assigner, centers) in enumerate(zip(assigners, starts, strict=True)):
@@ -108,7 +108,7 @@ def test_runs_that_share_rows_survive_their_sorting():
 def test_exact_ties_go_to_the_first_centre(n_features):
     rng = np.random.default_rng(0)
     rows = rng.integers(3, size=(2000, n_features)).astype(np.float32)
-    assigner = Assigner(Layout(rows, Frame.around(rows)), None, rows[:150].astype(float))
+    assigner = Assigner(Layout(rows, ReferenceFrame.around(rows)), None, rows[:150].astype(float))
     for start in (0, 0, 1, 200):
         centers = rows[start : start + 150].astype(float)
         assert_array_equal(assigner.assign(centers).labels(), squares(rows, centers).argmin(axis=1))
@@ -116,7 +116,9 @@ def test_exact_ties_go_to_the_first_centre(n_features):
 
 
 def test_float32_directions_serve_many_features_too(monkeypatch):
-    monkeypatch.setattr("daskcluster.compute.cpu.frame.HAS_PAIRED_PRODUCTS", False)  # as on Arm
+    monkeypatch.setattr(
+        "daskcluster.compute.cpu.reference_frame.HAS_PAIRED_PRODUCTS", False
+    )  # as on Arm
     rows = overlapping(1000, 300, 40).astype(np.float32)
     follow_lloyd(rows, rows[:40].astype(float))
 
@@ -130,7 +132,7 @@ def test_weights_of_any_size():
 
 def test_a_far_row_leaves_no_rounding_behind():
     rows = np.append(overlapping(500, 2, 2), [[1e20, 1e20]], axis=0)
-    frame = Frame.around(rows)
+    frame = ReferenceFrame.around(rows)
     before, after = np.array([[0, 0], [-1e21, 0]]), np.array([[0, 0], [1e20, 1e20]])
     assigner = Assigner(Layout(rows, frame), None, before)
     assigner.assign(before).totals()
@@ -177,7 +179,7 @@ def test_random_shapes_and_moves(seed, monkeypatch):
     n_features, k = int(2 ** rng.uniform(0, 8)), int(2 ** rng.uniform(0, 8))
     rows = list(AWKWARD.values())[seed % len(AWKWARD)](overlapping(1500, n_features, 6, seed), rng)
     centers = rows[rng.integers(1500, size=k)]
-    assigner = Assigner(Layout(rows, Frame.around(rows)), None, centers)
+    assigner = Assigner(Layout(rows, ReferenceFrame.around(rows)), None, centers)
     for _ in range(15):
         assert_nearest(assigner.assign(centers).labels(), rows, centers)
         towards = (

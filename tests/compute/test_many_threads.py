@@ -15,7 +15,7 @@ from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import unit_rows
 from daskcluster.compute.cpu import assign
 from daskcluster.compute.cpu.assign import Assigner, nearest_centers
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.metric import Metric
 from daskcluster.engine.progress import watched_by
 from daskcluster.engine.threads import PairwiseTree
@@ -59,7 +59,7 @@ def test_rows_are_labelled_slice_by_slice(n_features, monkeypatch):
 def test_compiled_steps_are_plain_lloyd():
     rows, weights = overlapping(900, 13, 6), np.random.default_rng(0).random(900)
     centers = rows[:6]
-    with Block(rows, weights).assigned(centers, Frame.around(rows)) as assigner:
+    with Block(rows, weights).assigned(centers, ReferenceFrame.around(rows)) as assigner:
         steps, labels = assigner.take_steps(3, 0.0), assigner.labels()
     for _ in range(3):
         centers = plain_lloyd_step(rows, centers, weights)
@@ -74,7 +74,7 @@ def test_compiled_steps_are_plain_lloyd():
 def test_compiled_steps_stop_where_single_ones_do(n_features, cosine, start, max_iter, monkeypatch):
     rows = overlapping(2000, n_features, 9)
     rows = unit_rows(rows) if cosine else rows
-    frame, centers = Frame.around(rows, Metric(cosine=cosine)), rows[:9].copy()
+    frame, centers = ReferenceFrame.around(rows, Metric(cosine=cosine)), rows[:9].copy()
     centers[8] = centers[8 if start == "on rows" else 0]
     compiled, converged = descend(Block(rows), frame, centers, max_iter, 1e-4)
     monkeypatch.setattr(Assigner, "take_steps", lambda *_: None)
@@ -87,7 +87,7 @@ def test_compiled_steps_stop_where_single_ones_do(n_features, cosine, start, max
 def test_seeds_in_batches_are_as_good_as_one_by_one(seed):
     rows = overlapping(6400, 16, 200, seed, spread=16)
     block, rng = Block(rows), np.random.default_rng(seed)
-    batched = greedy_batches(block, block, Frame.around(rows), 200, rng)
+    batched = greedy_batches(block, block, ReferenceFrame.around(rows), 200, rng)
     assert len(np.unique(batched, axis=0)) == 200
     assert sse(rows, batched) < 1.1 * sse(rows, kmeans_plus_plus(block, 200, rng))
 
@@ -95,7 +95,7 @@ def test_seeds_in_batches_are_as_good_as_one_by_one(seed):
 def test_seeds_in_batches_take_every_distinct_row_before_they_repeat():
     rows = np.repeat(overlapping(30, 3, 5), 20, axis=0)
     block = Block(rows)
-    seeds = greedy_batches(block, block, Frame.around(rows), 50, np.random.default_rng(0))
+    seeds = greedy_batches(block, block, ReferenceFrame.around(rows), 50, np.random.default_rng(0))
     assert (seeds.shape, sse(rows, seeds)) == ((50, 3), 0)
 
 

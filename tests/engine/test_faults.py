@@ -21,7 +21,7 @@ from helpers import labels_in, read_until, require, run_cli, start_cli, wait_unt
 from numpy.testing import assert_array_equal
 
 import daskcluster as dc
-from daskcluster.compute.simd.jit import kernel
+from daskcluster.compute.simd.jit import compiled
 from daskcluster.io.stores import claims
 from daskcluster.io.stores.publishing import new_file
 
@@ -232,9 +232,9 @@ def test_a_kernel_in_any_folder_follows_the_helpers_that_it_imports(tmp_path):
         tmp_path / "daskcluster",
         ignore=shutil.ignore_patterns("__pycache__"),
     )
-    jit = f"from {kernel.__module__} import helper, kernel\n"
+    jit = f"from {compiled.__module__} import compiled, helper\n"
     (package / "outer.py").write_text(
-        f"{jit}from daskcluster.inner import add\nrun = kernel(lambda x: add(x))"
+        f"{jit}from daskcluster.inner import add\nrun = compiled(lambda x: add(x))"
     )
     for step in (1, 22):
         (package / "inner.py").write_text(f"{jit}add = helper(lambda x: x + {step})")

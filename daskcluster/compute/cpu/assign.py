@@ -3,11 +3,11 @@
 import numpy as np
 
 from daskcluster.compute.cpu.center_table import CenterTable, Mover, move_centers
-from daskcluster.compute.cpu.frame import Frame, words_per_row
 from daskcluster.compute.cpu.labelling import Labelling, Steps
 from daskcluster.compute.cpu.leads import Bounds, sweep_with_leads
 from daskcluster.compute.cpu.loops import iterate, label_in_slices
 from daskcluster.compute.cpu.packing import Packer
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame, words_per_row
 from daskcluster.compute.cpu.sweep import Scratch
 from daskcluster.compute.cpu.totals import NO_SUMS, Sums, Totals, update_sums
 from daskcluster.compute.distances import nearest_directly
@@ -37,7 +37,7 @@ def bytes_per_row(n_clusters: int, n_features: int) -> int:
 class Layout:
     """A block's packed rows, which all its runs share."""
 
-    def __init__(self, rows: np.ndarray, frame: Frame) -> None:
+    def __init__(self, rows: np.ndarray, frame: ReferenceFrame) -> None:
         packer = Packer(frame)
         self.frame, self.packed = frame, packer.fill(packer.space_for(rows))
 
@@ -151,7 +151,7 @@ def nearest_centers(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     n_vectors = len(centers) * padded(rows.shape[1]) // LANES
     if (len(centers) <= 3 and rows.shape[1] > NARROW) or len(rows) * n_vectors <= _WORTH_PACKING:
         return nearest_directly(rows, centers)
-    packer, table = Packer(Frame.around(centers)), CenterTable.starting_at(centers)
+    packer, table = Packer(ReferenceFrame.around(centers)), CenterTable.starting_at(centers)
     move_centers(table, Mover.to(centers, packer))
     labels, scratch = np.empty(padded(len(rows)), np.int32), Scratch.for_centers(len(centers))
     # Slices stay in the cache from packing to scoring.

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.compute.cpu.frame import word_type, words_per_row
 from daskcluster.compute.cpu.packing import (
     LONGEST_ROW,
     NORM,
@@ -14,9 +13,10 @@ from daskcluster.compute.cpu.packing import (
     PackingScratch,
     fill_tiles,
 )
+from daskcluster.compute.cpu.reference_frame import word_type, words_per_row
 from daskcluster.compute.cpu.tile import is_paired, word_at
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import kernel
+from daskcluster.compute.simd.jit import compiled
 from daskcluster.compute.simd.loads import load_ragged, pad_columns, padded, squared_distance, store
 
 ROUND_UP = np.float32(1 + 2.0**-20)
@@ -67,7 +67,7 @@ class Mover(NamedTuple):
         return cls(centers, packer.space_for(centers), packer.scratch)
 
 
-@kernel
+@compiled
 def move_centers(table: CenterTable, mover: Mover) -> None:
     new = mover.packed
     table.slack[0] = fill_tiles(new, _LONGEST_CENTER, mover.scratch)

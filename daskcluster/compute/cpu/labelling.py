@@ -4,8 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from daskcluster.compute.cpu.frame import Frame
 from daskcluster.compute.cpu.minkowski import nearest_and_costs
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.cpu.totals import Totals, total_by_label
 from daskcluster.compute.distances import Scatter, assigned_squares, scatter
 
@@ -48,7 +48,7 @@ class MinkowskiAssigner(Labelling):
     """For p other than 2, whose centres take several passes under the same labels to find."""
 
     def __init__(
-        self, rows: np.ndarray, weights: np.ndarray | None, frame: Frame, n_clusters: int
+        self, rows: np.ndarray, weights: np.ndarray | None, frame: ReferenceFrame, n_clusters: int
     ) -> None:
         self.rows, self.weights, self.n_clusters = rows, weights, n_clusters
         self._frame, self._centers = frame, np.empty(0)

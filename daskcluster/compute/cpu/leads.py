@@ -21,7 +21,7 @@ from daskcluster.compute.cpu.sweep import (
 )
 from daskcluster.compute.cpu.tile import BATCH, find_gaps, rank_batch, score_batch
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import helper, kernel
+from daskcluster.compute.simd.jit import compiled, helper
 from daskcluster.compute.simd.loads import prefetch_row
 from daskcluster.compute.simd.masks import exceeds, first_of_each, list_bits, not_above, where
 from daskcluster.compute.simd.vectors import (
@@ -145,7 +145,7 @@ def _sweep_tile(
     _renew_leads(table, scratch, count, highest(upper), _rise(upper, before))
 
 
-@kernel
+@compiled
 def sweep_with_leads(
     packed: Packed, table: CenterTable, bounds: Bounds, scratch: Scratch, fresh: bool
 ) -> None:

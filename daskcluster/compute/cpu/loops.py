@@ -12,10 +12,10 @@ from daskcluster.compute.cpu.shifts import squared_shift
 from daskcluster.compute.cpu.sweep import Scratch, sweep
 from daskcluster.compute.cpu.totals import Sums, cluster_weight, fill_mean, update_sums
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import helper, kernel
+from daskcluster.compute.simd.jit import compiled, helper
 
 
-@kernel
+@compiled
 def label_in_slices(
     rows: np.ndarray,
     space: Packed,
@@ -54,7 +54,7 @@ def _step_gain(table: CenterTable, mover: Mover, sums: Sums, is_cosine: bool) ->
     return gain
 
 
-@kernel
+@compiled
 def iterate(
     packed: Packed,
     table: CenterTable,

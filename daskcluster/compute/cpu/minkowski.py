@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from daskcluster.compute.cpu.totals import kernel_weights
+from daskcluster.compute.cpu.totals import weights_or_empty
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import frozen, helper, kernel
+from daskcluster.compute.simd.jit import compiled, frozen, helper
 from daskcluster.compute.simd.loads import load, load_ragged, pad_columns, padded, store
 from daskcluster.compute.simd.masks import list_bits, not_above
 from daskcluster.compute.simd.vectors import (
@@ -42,7 +42,7 @@ def _fill_costs(rows: np.ndarray, row: int, columns: np.ndarray, p: float, out: 
         store(out, 0, first, sums)
 
 
-@kernel
+@compiled
 def _fill_nearest(
     rows: np.ndarray,
     columns: np.ndarray,
@@ -78,7 +78,7 @@ def nearest_and_costs(
     return labels, costs
 
 
-@kernel
+@compiled
 def _fill_assigned(
     rows: np.ndarray, labels: np.ndarray, centers: np.ndarray, p: float, out: np.ndarray
 ) -> None:
@@ -98,7 +98,7 @@ def assigned_costs(
     return out
 
 
-@kernel
+@compiled
 def _fill_bins(
     rows: np.ndarray,
     weights: np.ndarray,
@@ -149,7 +149,7 @@ def bin_values(
     lows, highs = np.full((2, len(brackets), padded(rows.shape[1])), np.inf)
     lows[:, : rows.shape[1]], highs[:, : rows.shape[1]] = brackets.transpose(2, 0, 1)
     scratch = np.empty((1, LANES)), np.empty(2 * LANES, np.int32)
-    _fill_bins(frozen(rows), kernel_weights(weights), frozen(labels), lows, highs, bins, *scratch)
+    _fill_bins(frozen(rows), weights_or_empty(weights), frozen(labels), lows, highs, bins, *scratch)
     return bins
 
 
@@ -158,7 +158,7 @@ def merge_bins(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.stack([merge(left[..., i], right[..., i]) for i, merge in enumerate(merges)], axis=-1)
 
 
-@kernel
+@compiled
 def _add_slopes(
     rows: np.ndarray,
     weights: np.ndarray,
@@ -185,5 +185,5 @@ def cost_slopes(
     """Return (3, k, n_features): the cost's slope / p, its terms' size, and its slope / (p - 1)."""
     wide = pad_columns(centers)
     out = np.zeros((3, len(wide), 2 * wide.shape[1]))
-    _add_slopes(frozen(rows), kernel_weights(weights), frozen(labels), wide, p, out)
+    _add_slopes(frozen(rows), weights_or_empty(weights), frozen(labels), wide, p, out)
     return ExactSum(np.stack(np.split(out, 2, axis=2))[..., : centers.shape[1]])

@@ -12,10 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from daskcluster.compute.cpu.frame import Frame, pairs_serve, word_type, words_per_row
+from daskcluster.compute.cpu.reference_frame import (
+    ReferenceFrame,
+    pairs_serve,
+    word_type,
+    words_per_row,
+)
 from daskcluster.compute.cpu.tile import transpose_words
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import chosen_by_types, frozen, helper, kernel
+from daskcluster.compute.simd.jit import chosen_by_types, compiled, frozen, helper
 from daskcluster.compute.simd.loads import (
     aligned_zeros,
     load,
@@ -149,7 +154,7 @@ def fill_tiles(packed: Any, longest: Any, scratch: Any) -> Any:
     return _fill_pairs if packed[2].dtype == types.int32 else _fill_floats
 
 
-@kernel
+@compiled
 def _pack(packed: Packed, scratch: PackingScratch) -> float:
     return fill_tiles(packed, LONGEST_ROW, scratch)
 
@@ -157,7 +162,7 @@ def _pack(packed: Packed, scratch: PackingScratch) -> float:
 class Packer:
     """Packs rows of one width in one frame; for a single thread."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: ReferenceFrame) -> None:
         n_features = len(frame.origin)
         margin = (24 if pairs_serve(n_features) else n_features + 14) * _ROUNDING
         basis = pad_columns(np.array([frame.origin, frame.axis]))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import frozen, helper, kernel
+from daskcluster.compute.simd.jit import compiled, frozen, helper
 from daskcluster.compute.simd.loads import load_ragged
 from daskcluster.compute.simd.vectors import absolute, broadcast, greater, highest, total
 from daskcluster.compute.slices import in_slices
@@ -20,13 +20,13 @@ def _rounding_square(centers: np.ndarray, center: int, origin: np.ndarray) -> fl
     return highest(most) ** 2
 
 
-@kernel
+@compiled
 def _fill_roundings(centers: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
     for center in range(len(centers)):
         out[center] = _rounding_square(centers, center, origin)
 
 
-def rounding_squares(centers: np.ndarray, frame: Frame) -> np.ndarray:
+def rounding_squares(centers: np.ndarray, frame: ReferenceFrame) -> np.ndarray:
     """Return the squared distance by which the mean of many equal rows can miss them."""
     out, centers, origin = np.empty(len(centers)), frozen(centers), frozen(frame.origin[None])
     in_slices(lambda at: _fill_roundings(centers[at], origin, out[at]), len(out), centers.size)
@@ -44,13 +44,13 @@ def squared_shift(old: np.ndarray, new: np.ndarray, center: int, origin: np.ndar
     return shift if shift > _rounding_square(new, center, origin) else 0.0
 
 
-@kernel
+@compiled
 def _fill_shifts(old: np.ndarray, new: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
     for center in range(len(new)):
         out[center] = squared_shift(old, new, center, origin)
 
 
-def squared_shifts(old: np.ndarray, new: np.ndarray, frame: Frame) -> np.ndarray:
+def squared_shifts(old: np.ndarray, new: np.ndarray, frame: ReferenceFrame) -> np.ndarray:
     """Return how far each centre has moved, or 0 if rounding can explain it."""
     out, old, new, origin = np.empty(len(new)), frozen(old), frozen(new), frozen(frame.origin[None])
     in_slices(lambda at: _fill_shifts(old[at], new[at], origin, out[at]), len(out), new.size)

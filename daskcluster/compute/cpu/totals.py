@@ -6,7 +6,7 @@ import numpy as np
 
 from daskcluster.compute.cpu.packing import ORIGIN, Packed, row_at
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import frozen, helper, kernel
+from daskcluster.compute.simd.jit import compiled, frozen, helper
 from daskcluster.compute.simd.loads import (
     NARROW,
     aligned_zeros,
@@ -34,7 +34,7 @@ def fill_mean(sums: np.ndarray, weight: float, origin: np.ndarray, out: np.ndarr
         out[feature] = sums[feature] / weight + origin[feature]
 
 
-@kernel
+@compiled
 def _fill_means(sums: np.ndarray, weights: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
     for cluster, weight in enumerate(weights):
         fill_mean(sums[cluster], weight, origin, out[cluster])
@@ -69,7 +69,7 @@ def cluster_weight(tallies: np.ndarray, cluster: int) -> float:
     return tallies[cluster, _WEIGHT] + tallies[cluster, _WEIGHT_RESIDUE]
 
 
-def kernel_weights(weights: np.ndarray | None) -> np.ndarray:
+def weights_or_empty(weights: np.ndarray | None) -> np.ndarray:
     """Return weights as the kernels take them: an empty array stands for all ones."""
     return _NO_WEIGHTS if weights is None else frozen(weights)
 
@@ -122,7 +122,7 @@ def _add_row(
     tallies[label, _COUNT] += (weight > 0) - (weight < 0)
 
 
-@kernel
+@compiled
 def _add_rows(
     rows: np.ndarray,
     basis: np.ndarray,
@@ -146,14 +146,14 @@ def total_by_label(
     """Total a block once; labels are in [0, n_clusters)."""
     basis, tallies = pad_columns(origin[None]), np.zeros((n_clusters, 4))
     offsets = aligned_zeros((n_clusters, (1 + residues) * basis.shape[1]), np.float64)
-    _add_rows(frozen(rows), basis, kernel_weights(weights), frozen(labels), offsets, tallies)
+    _add_rows(frozen(rows), basis, weights_or_empty(weights), frozen(labels), offsets, tallies)
     return _as_totals(offsets, tallies, rows.shape[1])
 
 
 class Sums(NamedTuple):
     """The totals of one block under labels that change a little at a time."""
 
-    weights: np.ndarray  # of the rows, as `kernel_weights` gives them
+    weights: np.ndarray  # of the rows, as `weights_or_empty` gives them
     counted: np.ndarray  # int32: the cluster that holds the row in each place, or -1
     offsets: np.ndarray  # (k, padded features), or twice as wide with their residues
     tallies: np.ndarray  # (k, 4)
@@ -168,7 +168,7 @@ class Sums(NamedTuple):
         residues = has_ties and (weights is not None or packed.rows.dtype == np.float64)
         offsets = aligned_zeros((n_clusters, (1 + residues) * packed.basis.shape[1]), np.float64)
         tallies, movers = np.zeros((n_clusters, 4)), np.empty(512, np.int32)
-        return cls(kernel_weights(weights), counted, offsets, tallies, movers)
+        return cls(weights_or_empty(weights), counted, offsets, tallies, movers)
 
     def totals(self, n_features: int) -> Totals:
         return _as_totals(self.offsets, self.tallies, n_features)
@@ -217,7 +217,7 @@ def _move_rows(packed: Packed, labels: np.ndarray, sums: Sums) -> bool:
     return trusted
 
 
-@kernel
+@compiled
 def update_sums(packed: Packed, labels: np.ndarray, sums: Sums) -> None:
     """Bring the sums up to date with (n_tiles, 16) labels in the packed order."""
     while not _move_rows(packed, labels, sums):

@@ -14,11 +14,11 @@ from daskcluster.compute.simd.code_cache import CodeCache
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
-    compiled._cache = CodeCache(function)
-    return compiled
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = CodeCache(function)
+    return dispatcher
 
 
 def helper(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcluster.engine.progress import logger
-from daskcluster.errors import InputError, tell
+from daskcluster.errors import InputError, warn
 from daskcluster.io.axes import Axes
 from daskcluster.io.formats import cells
 from daskcluster.io.options import ReadOptions, listed, spelled
@@ -248,7 +248,7 @@ def _choose_features(
     if not chosen:
         raise InputError(f"The table has no column of numbers, only {described or 'its ids'}.")
     if described:
-        tell(f"Left out {described}; using {listed(chosen)}. Choose with {spelled('columns')}.")
+        warn(f"Left out {described}; using {listed(chosen)}. Choose with {spelled('columns')}.")
     return chosen
 
 

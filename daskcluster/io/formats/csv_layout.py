@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from daskcluster.engine.progress import logger
-from daskcluster.errors import InputError, tell
+from daskcluster.errors import InputError, warn
 from daskcluster.io.formats.cells import numeric_share
 from daskcluster.io.options import ReadOptions, spelled
 
@@ -166,7 +166,7 @@ def _find_header(rows: list[Record], options: ReadOptions) -> tuple[int | None, 
         return first - 1, first  # a header that does not fit is reported, not skipped
     if _count_cells(rows[fitting[0]], numeric, options)[1]:
         first = fitting[0]
-    tell(
+    warn(
         f"Line {rows[first].line} holds numbers, so it is read as data and columns go by position. "
         f"If it is the header pass {spelled('header_line', rows[first].line)}; if there is none, "
         f"{spelled('header_line', 0)} confirms that."
@@ -219,7 +219,7 @@ def find_layout(lines: list[str], options: ReadOptions) -> CsvLayout:
         )
     if options.header_line is None and (n_above := first - (header is not None)):
         title = delimiter.join(rows[0].cells)[:40]
-        tell(f"Skipped {n_above} line(s) above the table, starting {title!r}.")
+        warn(f"Skipped {n_above} line(s) above the table, starting {title!r}.")
     if header is not None and width > 1:
         _refuse_units(body, delimiter, options)
     logger.info("reading cells separated by %r, from line %d", delimiter, body[0].line)

@@ -16,7 +16,7 @@ from dask.utils import format_bytes
 
 from daskcluster.engine.graphs import unique_name
 from daskcluster.engine.resources import usable_memory
-from daskcluster.errors import InputError, tell
+from daskcluster.errors import InputError, warn
 from daskcluster.io.formats.columns import HEAD_ROWS, Batch, Plan, Table
 from daskcluster.io.formats.csv_layout import ALIGNED, Record, find_layout, records
 from daskcluster.io.formats.dataframes import lazy_table
@@ -150,7 +150,7 @@ class CsvTable(Table):
                 "sum up the others. Remove it, or move it up if it is a sample."
             )
         if n_blank:
-            tell(f"Skipped {n_blank:,} row(s) whose cells are all empty.")
+            warn(f"Skipped {n_blank:,} row(s) whose cells are all empty.")
 
     def samples(self) -> Samples:
         """Parse the file once, into memory; parsing it again for each pass would be far slower."""

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from dask.utils import natural_sort_key
 
 from daskcluster.engine.blocking import BLOCK_BYTES
-from daskcluster.errors import InputError, tell
+from daskcluster.errors import InputError, warn
 from daskcluster.io.format_table import FORMATS
 from daskcluster.io.formats.columns import HEAD_ROWS, Batch, Plan, Table, find_names
 from daskcluster.io.formats.dataframes import lazy_table
@@ -180,7 +180,7 @@ class ParquetTable(Table):
         ranges, counts = list(map(_ranges, schemas)), map(sum, self._group_sizes)
         pairs = zip(ranges, counts, strict=True)
         if lost := {name for own, count in pairs for name in own if len(own[name]) != count}:
-            tell(
+            warn(
                 f"The index {min(lost)!r} was not stored with these rows, so they have no such "
                 "ids. To keep them, write the table with index=True."
             )
@@ -199,7 +199,7 @@ class ParquetTable(Table):
                 holders[name].add(part.path)
         if partial_columns := [name for name in kinds if len(holders[name]) < len(self._parts)]:
             lacking = next(p.path for p in self._parts if p.path not in holders[partial_columns[0]])
-            tell(
+            warn(
                 f"Some parts, such as {public(lacking)}, lack {listed(partial_columns)}. Those "
                 "values count as missing."
             )

@@ -12,11 +12,11 @@ import numpy as np
 from daskcluster._version import __version__
 from daskcluster.engine.journal import noted_in
 from daskcluster.engine.progress import logger
-from daskcluster.errors import InputError, tell
+from daskcluster.errors import InputError, warn
 from daskcluster.io.axes import Axes
 from daskcluster.io.origin import check_apart
+from daskcluster.io.output_path import OutputPath
 from daskcluster.io.paths import AnyPath
-from daskcluster.io.places import Place
 from daskcluster.io.stores import records
 from daskcluster.io.stores.publishing import check_writable, settled, stamp
 
@@ -44,11 +44,11 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _receipt(folder: Place, target: Place) -> Place:
+def _receipt(folder: OutputPath, target: OutputPath) -> OutputPath:
     return folder / f"output-{digest(str(target))}.json"
 
 
-def _read_json(place: Place) -> dict[str, Any]:
+def _read_json(place: OutputPath) -> dict[str, Any]:
     try:
         return json.loads(place.read() or "{}") if place.exists() else {}
     except ValueError:
@@ -58,7 +58,7 @@ def _read_json(place: Place) -> dict[str, Any]:
 def delivery(checkpoint: AnyPath, output: AnyPath) -> dict[str, Any]:
     """Return the receipt for an output that stands as this checkpoint's job left it, or {}."""
     target = settled(output)
-    receipt = _read_json(_receipt(Place.of(checkpoint), target))
+    receipt = _read_json(_receipt(OutputPath.of(checkpoint), target))
     return receipt if receipt and receipt["stamp"] == stamp(target) else {}
 
 
@@ -70,7 +70,7 @@ class Checkpoint:
     """
 
     def __init__(self, path: AnyPath, job: str, facts: Mapping[str, Any]) -> None:
-        self.path, self._job, self._folder = path, job, Place.of(path)
+        self.path, self._job, self._folder = path, job, OutputPath.of(path)
         self._manifest, self._facts = self._folder / f"{job}.json", dict[str, Any]()
         self._writer, self._writing = ThreadPoolExecutor(1), Future[None]()
         self._writing.set_result(None)
@@ -78,7 +78,7 @@ class Checkpoint:
         self.scope: dict[str, Any] = {}  # what shapes the output, but not the work that is kept
         self._earlier = _read_json(self._manifest)
         if not self._earlier and self._manifest.exists():
-            tell(f"{self._manifest} is damaged. Only work that surely belongs to this job is used.")
+            warn(f"{self._manifest} is damaged. Only work that surely belongs to this job is used.")
         if self._earlier.get("checkpoint_version", 0) > CHECKPOINT_VERSION:
             raise InputError(f"A newer daskcluster made the checkpoint {path}. Upgrade to use it.")
         self._match(facts)
@@ -123,7 +123,7 @@ class Checkpoint:
         try:
             return records.decode(place.read() or b"")
         except records.DamagedRecord:
-            tell(f"{place} is damaged, so that part of the work is done again.")
+            warn(f"{place} is damaged, so that part of the work is done again.")
             return None
 
     def put(self, unit: str, result: Any) -> None:
@@ -157,7 +157,7 @@ class Checkpoint:
         if names:
             self.scope = self.scope | {"names": digest(names)}
 
-    def note_delivery(self, target: Place, stamp: str | None) -> None:
+    def note_delivery(self, target: OutputPath, stamp: str | None) -> None:
         receipt = {"stamp": stamp, "token": self.token, "scope": self.scope}
         _receipt(self._folder, target).write(json.dumps(receipt, default=_as_json).encode())
 
@@ -180,7 +180,7 @@ def checkpointed(
     """Make the checkpoint at `path`, if any, the journal of the work inside."""
     checkpoint = None
     if path is not None:
-        check_apart(f"{Place.of(path)}/{job}.json", *inputs)
+        check_apart(f"{OutputPath.of(path)}/{job}.json", *inputs)
         checkpoint = Checkpoint(path, job, facts)
     with noted_in(checkpoint):
         try:

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from daskcluster.engine.progress import logger
-from daskcluster.io.places import Place
+from daskcluster.io.output_path import OutputPath
 
 ENDING = ".claim"
 _RENEWAL_SECONDS, _SILENCE_SECONDS = 3.0, 30.0
@@ -36,11 +36,11 @@ def _has_ended(name: str) -> bool:
     return machine == _machine() and not psutil.pid_exists(int(process))
 
 
-def _renew(claim: Place) -> None:
+def _renew(claim: OutputPath) -> None:
     claim.filesystem.pipe_file(claim.path, uuid.uuid4().hex.encode())
 
 
-def _wait_for_turn(claim: Place, output: str) -> None:
+def _wait_for_turn(claim: OutputPath, output: str) -> None:
     folder, told = claim.parent, False
     first_seen: dict[tuple[str, bytes | None], float] = {}
     while True:
@@ -66,7 +66,7 @@ def _wait_for_turn(claim: Place, output: str) -> None:
 
 
 @contextmanager
-def claimed(folder: Place, output: str) -> Iterator[Callable[[], None]]:
+def claimed(folder: OutputPath, output: str) -> Iterator[Callable[[], None]]:
     """Wait to be the only claimant. Lends a function that raises if the claim has lapsed."""
     claim = folder / f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:8]}{ENDING}"
     done = threading.Event()

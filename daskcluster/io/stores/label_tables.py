@@ -18,8 +18,8 @@ from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.format_table import format_of
 from daskcluster.io.options import ReadOptions
+from daskcluster.io.output_path import OutputPath
 from daskcluster.io.paths import AnyPath, table_format
-from daskcluster.io.places import Place
 from daskcluster.io.samples import Samples
 from daskcluster.io.stores.publishing import Resumable, new_file
 
@@ -66,7 +66,7 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
 def check_holds_no_data(path: AnyPath, samples: Samples) -> None:
     """Refuse to replace the file that a frame was read from, which the frame itself cannot tell."""
     features = {*(samples.features.names or ())} - {*samples.rows.coords, "label", "distance"}
-    if not features or not Place.of(path).exists():
+    if not features or not OutputPath.of(path).exists():
         return
     with suppress(InputError), warnings.catch_warnings():
         warnings.simplefilter("ignore")

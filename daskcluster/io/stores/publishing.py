@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import IO, Any, Literal, Protocol
 
 from daskcluster.errors import InputError
+from daskcluster.io.output_path import OutputPath, sync_to_disk
 from daskcluster.io.paths import AnyPath, check_ending
-from daskcluster.io.places import Place, sync_to_disk
 from daskcluster.io.stores import claims
 
 Kind = Literal["file", "store", "converted data"]
@@ -32,18 +32,18 @@ class Resumable(Protocol):
     def token(self) -> str:
         """Equal only for jobs whose outputs are equal."""
 
-    def note_delivery(self, target: Place, stamp: str | None) -> None: ...
+    def note_delivery(self, target: OutputPath, stamp: str | None) -> None: ...
 
 
-def _workshop(target: Place) -> Place:
+def _drafts_of(target: OutputPath) -> OutputPath:
     return target.parent / f".{target.name}.partial"
 
 
-def _is_file(place: Place) -> bool:
+def _is_file(place: OutputPath) -> bool:
     return place.filesystem.isfile(place.path)
 
 
-def _kind_of(target: Place) -> Kind | None:
+def _kind_of(target: OutputPath) -> Kind | None:
     """Return None for a folder that we did not write."""
     if _is_file(target):
         return "file"
@@ -56,7 +56,7 @@ def _kind_of(target: Place) -> Kind | None:
     return "converted data" if "daskcluster_samples" in attrs else "store"
 
 
-def stamp(output: Place) -> str | None:
+def stamp(output: OutputPath) -> str | None:
     """Return a digest that tells this output from any other, or None if there is none."""
     file = output if _is_file(output) else output / METADATA
     if not _is_file(file):
@@ -65,7 +65,7 @@ def stamp(output: Place) -> str | None:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def _refuse_existing(path: AnyPath, target: Place, overwrite: bool, kind: Kind) -> None:
+def _refuse_existing(path: AnyPath, target: OutputPath, overwrite: bool, kind: Kind) -> None:
     for _ in range(5):  # another job may be replacing it between one look and the next
         if not target.exists():
             return
@@ -86,7 +86,7 @@ def _refuse_existing(path: AnyPath, target: Place, overwrite: bool, kind: Kind) 
         )
 
 
-def check_writable(path: AnyPath, folder: Place) -> None:
+def check_writable(path: AnyPath, folder: OutputPath) -> None:
     probe = folder / f"{uuid.uuid4().hex}.probe"
     try:
         probe.write(b"") if not folder.is_local else probe.make_folder()
@@ -97,32 +97,32 @@ def check_writable(path: AnyPath, folder: Place) -> None:
     folder.remove_if_empty()
 
 
-def settled(path: AnyPath) -> Place:
+def settled(path: AnyPath) -> OutputPath:
     """Return an output's place, after completing a replacement that a killed job began."""
-    target = Place.of(path)
-    if {_READY, _REPLACED} & set(_workshop(target).names()):
-        with claims.claimed(_workshop(target), str(path)) as confirm:
+    target = OutputPath.of(path)
+    if {_READY, _REPLACED} & set(_drafts_of(target).names()):
+        with claims.claimed(_drafts_of(target), str(path)) as confirm:
             _recover(target, confirm)
     return target
 
 
-def check_output(path: AnyPath, overwrite: bool, kind: Kind = "store") -> Place:
+def check_output(path: AnyPath, overwrite: bool, kind: Kind = "store") -> OutputPath:
     """Refuse an output that cannot be written or must not be replaced."""
     target = settled(path)
     _refuse_existing(path, target, overwrite, kind)
     if kind != "file":
         check_ending(path, "a Zarr store", ".zarr")
-    check_writable(path, _workshop(target))
+    check_writable(path, _drafts_of(target))
     return target
 
 
-def check_room(target: Place, n_bytes: int, what: str) -> None:
+def check_room(target: OutputPath, n_bytes: int, what: str) -> None:
     from dask.utils import format_bytes
 
     if not target.is_local:
         return
-    workshop = _workshop(target)
-    drafted = workshop.filesystem.du(workshop.path) if workshop.exists() else 0
+    drafts = _drafts_of(target)
+    drafted = drafts.filesystem.du(drafts.path) if drafts.exists() else 0
     if n_bytes > (free := shutil.disk_usage(target.parent.path).free) + drafted:
         raise InputError(
             f"{what} takes {format_bytes(n_bytes)}, but {target.parent} has {format_bytes(free)} "
@@ -130,7 +130,7 @@ def check_room(target: Place, n_bytes: int, what: str) -> None:
         )
 
 
-def _copy_store(draft: Place, target: Place, confirm: Callable[[], None]) -> None:
+def _copy_store(draft: OutputPath, target: OutputPath, confirm: Callable[[], None]) -> None:
     """Order the steps so that no reader can open a mixture, or an array that lacks chunks."""
     filesystem, names = target.filesystem, draft.files()
     old_metadata = [name for name in target.files() if name.endswith(METADATA)]
@@ -144,8 +144,8 @@ def _copy_store(draft: Place, target: Place, confirm: Callable[[], None]) -> Non
         filesystem.copy(*([(side / name).path for name in batch] for side in (draft, target)))
 
 
-def _recover(target: Place, confirm: Callable[[], None]) -> None:
-    ready, replaced = _workshop(target) / _READY, _workshop(target) / _REPLACED
+def _recover(target: OutputPath, confirm: Callable[[], None]) -> None:
+    ready, replaced = _drafts_of(target) / _READY, _drafts_of(target) / _REPLACED
     if name := ready.read():
         _copy_store(ready.parent / name.decode(), target, confirm)
         ready.remove()
@@ -154,7 +154,7 @@ def _recover(target: Place, confirm: Callable[[], None]) -> None:
         replaced.remove() if target.exists() else Path(replaced.path).rename(target.path)
 
 
-def _publish(draft: Place, target: Place, confirm: Callable[[], None]) -> None:
+def _publish(draft: OutputPath, target: OutputPath, confirm: Callable[[], None]) -> None:
     confirm()
     if target.is_local:
         if Path(target.path).is_dir():
@@ -169,17 +169,17 @@ def _publish(draft: Place, target: Place, confirm: Callable[[], None]) -> None:
 @contextmanager
 def staged(
     path: AnyPath, overwrite: bool, kind: Kind, job: Resumable | None = None
-) -> Iterator[Place]:
+) -> Iterator[OutputPath]:
     """Lend a hidden place to fill, which then becomes the output. It may hold `job`'s draft."""
     target = check_output(path, overwrite, kind)
-    workshop = _workshop(target)
-    draft = workshop / (uuid.uuid4().hex if job is None else job.token)
-    with claims.claimed(workshop, str(path)) as confirm:
+    drafts = _drafts_of(target)
+    draft = drafts / (uuid.uuid4().hex if job is None else job.token)
+    with claims.claimed(drafts, str(path)) as confirm:
         _recover(target, confirm)
         _refuse_existing(path, target, overwrite, kind)  # another job may have come first
-        for name in workshop.names():
+        for name in drafts.names():
             if name != draft.name and not name.endswith((claims.ENDING, ".probe")):
-                (workshop / name).remove()
+                (drafts / name).remove()
         try:
             yield draft
             _refuse_existing(path, target, overwrite, kind)

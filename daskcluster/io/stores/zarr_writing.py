@@ -21,8 +21,8 @@ from daskcluster.engine.progress import logger
 from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError
 from daskcluster.io.axes import is_lazy
+from daskcluster.io.output_path import OutputPath, sync_to_disk
 from daskcluster.io.paths import AnyPath
-from daskcluster.io.places import Place, sync_to_disk
 from daskcluster.io.remote import UNCACHED
 from daskcluster.io.stores.publishing import METADATA, Kind, Resumable, staged
 
@@ -39,7 +39,7 @@ class _SyncedStore(LocalStore):
             await asyncio.to_thread(sync_to_disk, self.root / key)
 
 
-def _empty_group(draft: Place) -> zarr.Group:
+def _empty_group(draft: OutputPath) -> zarr.Group:
     """Start a group. Chunks that an earlier try left there stay, to be checked before use."""
     if leftovers := [name for name in draft.files() if name.endswith((METADATA, ".partial"))]:
         draft.filesystem.rm([(draft / name).path for name in leftovers])
@@ -79,7 +79,7 @@ def new_store(
                 sync_to_disk((draft / name).path)
 
 
-def keep_array(place: Place, values: Any, name: str) -> Any:
+def keep_array(place: OutputPath, values: Any, name: str) -> Any:
     """Store a Dask array, less what an earlier try has stored; return it, read from there."""
     from daskcluster.io.formats.zarr_reading import lazy_array
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskcluster.base.estimator import RowFunction
 from daskcluster.base.landmarks import LandmarkClusterer, draw_landmarks, landmark_numbers
-from daskcluster.base.survey import OMISSION, Survey
+from daskcluster.base.preparing import OMISSION, Prepared
 from daskcluster.compute.draws import Purpose, stream
 from daskcluster.compute.ties import by_first_row
 from daskcluster.engine.tasks import run_one
@@ -118,12 +118,12 @@ class KernelClusterer(LandmarkClusterer):
         width = n_landmarks if self._kernels()[0].is_given else n_features
         return 8.0 * n_landmarks * (self._n_matrices * n_landmarks + 3 * width)
 
-    def _solve(self, surveyed: Survey, n_landmarks: int) -> None:
-        kernels, n_rows, columns = self._kernels(), surveyed.samples.shape[0], None
+    def _solve(self, prepared: Prepared, n_landmarks: int) -> None:
+        kernels, n_rows, columns = self._kernels(), prepared.samples.shape[0], None
         if kernels[0].is_given:
             numbers = landmark_numbers(n_rows, n_landmarks, self.seed_)
             columns = np.concatenate([numbers + i * n_rows for i in range(len(kernels))])
-        _, _, numbers, rows = draw_landmarks(surveyed, n_landmarks, columns)
+        _, _, numbers, rows = draw_landmarks(prepared, n_landmarks, columns)
         if (n_distinct := len({row.tobytes() for row in rows})) < self.n_clusters:
             found = "one cluster" if n_distinct == 1 else f"{n_distinct} clusters"
             raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskcluster.compute.draws import scramble
 from daskcluster.compute.pairs import PRODUCTS, pair_costs
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.errors import InputError, check_amount, check_choice
 
@@ -28,7 +28,7 @@ GAUSSIAN_OF_GIVEN = "rbf of dissimilarity"  # what a graph needs, whose links ca
 _WIDTH_FACTORS = {"rbf": 0.85, "truncated-l1": 1.5}
 
 
-@kernel
+@compiled
 def _add_noise(
     key: int, numbers: np.ndarray, others: np.ndarray, size: float, out: np.ndarray
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from daskcluster.base.survey import survey
+from daskcluster.base.preparing import prepare
 from daskcluster.compute.conversion import as_working_rows, working_type
 from daskcluster.compute.draws import Purpose, stream
 from daskcluster.compute.scaling import Scaling
@@ -68,7 +68,7 @@ def _prepare(
     dtype = working_type(samples.data.dtype) if dtype is None else np.dtype(dtype)
     if dtype not in (np.float32, np.float64):
         raise InputError(f"dtype is {dtype}; choose float32 or float64.")
-    surveyed = survey(
+    prepared = prepare(
         samples,
         1,
         "raise",
@@ -78,9 +78,9 @@ def _prepare(
         workspace=None,
         checkpoint=checkpoint,
     )
-    noise_key = stream(surveyed.seed, Purpose.NOISE)
+    noise_key = stream(prepared.seed, Purpose.NOISE)
     return samples, _Tiler(
-        spec.fitted_to(surveyed.pilot), surveyed.scaling, noise, noise_key, dtype
+        spec.fitted_to(prepared.pilot), prepared.scaling, noise, noise_key, dtype
     )
 
 
@@ -124,7 +124,7 @@ def kernel_matrix(
     if Y is not None:
         rows = read_like(X, columns.features, columns.reading, "the kernel with Y")
         rows.rows.check_order("a kernel matrix")
-        survey(rows, 1, "raise", False, 0, omission="drop those rows", workspace=None)
+        prepare(rows, 1, "raise", False, 0, omission="drop those rows", workspace=None)
     (left, numbers), (right, other_numbers) = (
         _in_tiles(rows.data, chunks),
         _in_tiles(columns.data, chunks),

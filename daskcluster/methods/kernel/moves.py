@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskcluster.compute.simd.jit import frozen, helper, kernel
+from daskcluster.compute.simd.jit import compiled, frozen, helper
 
 
 @helper
@@ -14,7 +14,7 @@ def _shift(gram: np.ndarray, row: int, sign: float, links: np.ndarray) -> float:
     return change
 
 
-@kernel
+@compiled
 def _move_greedily(
     gram: np.ndarray,
     diagonal: np.ndarray,

@@ -7,7 +7,7 @@ its error, which reaches small far groups, and centres leave by Ward merges, whi
 import numpy as np
 
 from daskcluster.compute.block import Block, Rows
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.distances import all_distances
 from daskcluster.compute.slices import in_slices
 from daskcluster.methods.kmeans.lloyd import DESCENT, Partition, descend, nearest_of_all
@@ -20,7 +20,7 @@ _LEAST_GAIN = 1e-4  # as a share of the SSE, for a cycle to count as progress
 def _breathe_in(
     block: Block,
     rows: Rows,
-    frame: Frame,
+    frame: ReferenceFrame,
     partition: Partition,
     depth: int,
     rng: np.random.Generator,
@@ -84,7 +84,7 @@ def _breathe_out(partition: Partition, n_clusters: int) -> np.ndarray:
 def breathe(
     block: Block,
     rows: Rows,
-    frame: Frame,
+    frame: ReferenceFrame,
     start: Partition,
     max_iter: int,
     rng: np.random.Generator,

@@ -9,7 +9,7 @@ import numpy as np
 
 from daskcluster.base.estimator import Clusterer, RowFunction
 from daskcluster.base.planning import Plan
-from daskcluster.base.survey import Survey, refuse_flaws, survey
+from daskcluster.base.preparing import Prepared, prepare, refuse_flaws
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import unit_rows, working_type
 from daskcluster.compute.cpu.assign import nearest_centers
@@ -27,7 +27,7 @@ from daskcluster.errors import (
     check_amount,
     check_choice,
     check_count,
-    tell_unconverged,
+    warn_unconverged,
 )
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
@@ -164,11 +164,11 @@ class KMeans(Clusterer):
         self._widen_counts()
         ks, recipe = [self.n_clusters], self._recipe(samples)
         with self._checkpointed(samples) as checkpoint:
-            surveyed = self._survey(samples, ks, recipe, checkpoint)
-            restarts = run_restarts(surveyed, ks, recipe)
+            prepared = self._survey(samples, ks, recipe, checkpoint)
+            restarts = run_restarts(prepared, ks, recipe)
         kept = best_restart(restarts[self.n_clusters])
-        self._adopt(surveyed, kept, restarts[self.n_clusters])
-        self._label_fitted_rows(surveyed, kept)
+        self._adopt(prepared, kept, restarts[self.n_clusters])
+        self._label_fitted_rows(prepared, kept)
         return self
 
     @property
@@ -230,9 +230,9 @@ class KMeans(Clusterer):
 
     def _survey(
         self, samples: Samples, ks: list[int], recipe: Recipe, checkpoint: Checkpoint | None
-    ) -> Survey:
+    ) -> Prepared:
         preparing = self.nan, self.standardize, self.random_state, self._metric
-        return survey(
+        return prepare(
             samples,
             self.n_clusters,
             *preparing,
@@ -267,12 +267,12 @@ class KMeans(Clusterer):
             raise InputError("init holds NaN or infinity; give finite starting centres.")
         return Recipe(centers, 1, self.max_iter, self.tol)
 
-    def _adopt(self, surveyed: Survey, kept: Restart, restarts: Sequence[Restart]) -> Self:
+    def _adopt(self, prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Self:
         """Set every fitted attribute but the labels."""
-        self._note_input(surveyed)
+        self._note_input(prepared)
         run, partition = kept
-        undo = np.asarray if surveyed.scaling is None else surveyed.scaling.undo
-        objective = surveyed.frame.metric.objective
+        undo = np.asarray if prepared.scaling is None else prepared.scaling.undo
+        objective = prepared.frame.metric.objective
         self.cluster_centers_ = undo(partition.centers)
         if run.history:
             self.center_history_ = undo(np.array([*run.history[: run.n_iter], partition.centers]))
@@ -287,17 +287,17 @@ class KMeans(Clusterer):
         )
         return self
 
-    def _label_fitted_rows(self, surveyed: Survey, kept: Restart) -> None:
-        samples, (run, partition) = surveyed.samples, kept
+    def _label_fitted_rows(self, prepared: Prepared, kept: Restart) -> None:
+        samples, (run, partition) = prepared.samples, kept
         if samples.in_memory:
-            assignment = partition.centers, surveyed.frame, run.key
-            labels = surveyed.dataset.collect("label-rows", Block.nearest, *assignment, missing=-1)
+            assignment = partition.centers, prepared.frame, run.key
+            labels = prepared.dataset.collect("label-rows", Block.nearest, *assignment, missing=-1)
             self._labelling = labels, samples.rows
         else:
             self._labelling = self._label(samples)
         if (n_found := np.count_nonzero(partition.scatter.weights)) < self.n_clusters:
             cause = "the data has no more distinct rows" if run.converged else "max_iter is too low"
-            tell_unconverged(
+            warn_unconverged(
                 f"Only {n_found} of the {self.n_clusters} clusters have any rows: {cause}.",
             )
 

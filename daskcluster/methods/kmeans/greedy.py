@@ -4,7 +4,7 @@ import numpy as np
 
 from daskcluster.compute.pairs import four_costs
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import helper, kernel
+from daskcluster.compute.simd.jit import compiled, helper
 from daskcluster.compute.simd.loads import as_panels, load, pad_columns, store
 from daskcluster.compute.simd.vectors import broadcast, lesser, total
 
@@ -39,7 +39,7 @@ def _best_trial(
     return best
 
 
-@kernel
+@compiled
 def _grow(
     panels: np.ndarray,
     weights: np.ndarray,

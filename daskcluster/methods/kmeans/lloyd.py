@@ -8,7 +8,7 @@ import numpy as np
 
 from daskcluster.compute.block import Block, Rows, in_row_order
 from daskcluster.compute.conversion import unit_rows
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.cpu.shifts import rounding_squares, squared_shifts
 from daskcluster.compute.cpu.totals import Totals
 from daskcluster.compute.distances import Scatter
@@ -61,7 +61,7 @@ class Run:
     def finished(self) -> bool:
         return self.converged or self.n_iter >= self.stop.max_iter
 
-    def step_to(self, centers: np.ndarray, weights: np.ndarray, frame: Frame) -> None:
+    def step_to(self, centers: np.ndarray, weights: np.ndarray, frame: ReferenceFrame) -> None:
         shifts, p = squared_shifts(self.centers, centers, frame), frame.metric.p
         costs = (
             shifts if p == 2 else (np.abs(centers - self.centers) ** p).sum(axis=1) * (shifts > 0)
@@ -77,7 +77,7 @@ def _starts(runs: Sequence[Run]) -> Starts:
     return [(run.key, run.centers) for run in runs]
 
 
-def _total_clusters(block: Block, frame: Frame, starts: Starts) -> list[Totals]:
+def _total_clusters(block: Block, frame: ReferenceFrame, starts: Starts) -> list[Totals]:
     totals = []
     for key, centers in starts:
         with block.assigned(centers, frame, key) as assigner:
@@ -86,7 +86,7 @@ def _total_clusters(block: Block, frame: Frame, starts: Starts) -> list[Totals]:
 
 
 def _measure_clusters(
-    block: Block, frame: Frame, starts: Starts, around: Sequence[np.ndarray | None]
+    block: Block, frame: ReferenceFrame, starts: Starts, around: Sequence[np.ndarray | None]
 ) -> list[tuple[Totals, Scatter, Scatter]]:
     measures, p = [], frame.metric.p
     for (key, centers), points in zip(starts, around, strict=True):
@@ -98,7 +98,9 @@ def _measure_clusters(
     return measures
 
 
-def _find_farthest(block: Block, frame: Frame, starts: Starts, limit: int) -> list[Shortlist]:
+def _find_farthest(
+    block: Block, frame: ReferenceFrame, starts: Starts, limit: int
+) -> list[Shortlist]:
     shortlists = []
     for key, centers in starts:
         labels, squares = block.nearest_and_squares(centers, frame, key)
@@ -107,7 +109,9 @@ def _find_farthest(block: Block, frame: Frame, starts: Starts, limit: int) -> li
     return shortlists
 
 
-def _reseed(rows: Rows, frame: Frame, short: Sequence[tuple[Run, np.ndarray, np.ndarray]]) -> None:
+def _reseed(
+    rows: Rows, frame: ReferenceFrame, short: Sequence[tuple[Run, np.ndarray, np.ndarray]]
+) -> None:
     """Put each empty cluster's new centre on one of the rows farthest from their own."""
     limit = 64 + 4 * max(len(empty) for _, _, empty in short)  # some will be duplicates
     starts = _starts([run for run, _, _ in short])
@@ -119,7 +123,7 @@ def _reseed(rows: Rows, frame: Frame, short: Sequence[tuple[Run, np.ndarray, np.
 
 
 def _best_centers(
-    rows: Rows, frame: Frame, runs: Sequence[Run]
+    rows: Rows, frame: ReferenceFrame, runs: Sequence[Run]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the centres of least cost for each run's clusters, and the clusters' weights."""
     if frame.metric.p != 2:
@@ -134,7 +138,7 @@ def _best_centers(
     return best
 
 
-def step(rows: Rows, frame: Frame, runs: Sequence[Run], keep_rounds: bool = False) -> None:
+def step(rows: Rows, frame: ReferenceFrame, runs: Sequence[Run], keep_rounds: bool = False) -> None:
     """Move every run's centres to where they serve their clusters best."""
     best = _best_centers(rows, frame, runs)
     if keep_rounds:
@@ -153,7 +157,7 @@ def step(rows: Rows, frame: Frame, runs: Sequence[Run], keep_rounds: bool = Fals
 
 
 def measure(
-    rows: Rows, frame: Frame, runs: Sequence[Run], around: Sequence[np.ndarray | None] = ()
+    rows: Rows, frame: ReferenceFrame, runs: Sequence[Run], around: Sequence[np.ndarray | None] = ()
 ) -> list[Partition]:
     """Assign the rows to each run's centres and measure the clusters, in one pass."""
     around, p = around or [None] * len(runs), frame.metric.p
@@ -171,13 +175,13 @@ def measure(
 
 
 def _nearest_of_block(
-    block: Block, frame: Frame, centers: np.ndarray, key: Hashable
+    block: Block, frame: ReferenceFrame, centers: np.ndarray, key: Hashable
 ) -> list[tuple[int, np.ndarray, np.ndarray]]:
     return [(block.start, *block.nearest_and_squares(centers, frame, key))]
 
 
 def nearest_of_all(
-    rows: Rows, frame: Frame, centers: np.ndarray, key: Hashable = None
+    rows: Rows, frame: ReferenceFrame, centers: np.ndarray, key: Hashable = None
 ) -> list[np.ndarray]:
     """Return the labels and squared distances of rows that are few enough to list."""
     centers = centers.astype(np.float64, copy=False)
@@ -185,14 +189,14 @@ def nearest_of_all(
     return in_row_order(parts)
 
 
-def _total_cost(block: Block, frame: Frame, centers: np.ndarray, is_first: bool) -> float:
+def _total_cost(block: Block, frame: ReferenceFrame, centers: np.ndarray, is_first: bool) -> float:
     if is_first:
         block.forget_runs()
     with block.assigned(centers, frame, DESCENT) as assigner:
         return assigner.scatter(centers, frame.metric.p).costs.sum()
 
 
-def _step_until(n_iter: int, rows: Rows, frame: Frame, run: Run) -> None:
+def _step_until(n_iter: int, rows: Rows, frame: ReferenceFrame, run: Run) -> None:
     if isinstance(rows, Block):
         with rows.assigned(run.centers, frame, run.key) as assigner:
             if steps := assigner.take_steps(n_iter - run.n_iter, run.stop.gain):
@@ -203,7 +207,7 @@ def _step_until(n_iter: int, rows: Rows, frame: Frame, run: Run) -> None:
 
 
 def descend(
-    rows: Rows, frame: Frame, centers: np.ndarray, max_iter: int, tol: float
+    rows: Rows, frame: ReferenceFrame, centers: np.ndarray, max_iter: int, tol: float
 ) -> tuple[Partition, bool]:
     """Iterate on rows that no other run uses, until a step takes at most `tol` of the cost off.
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from daskcluster.compute.block import Block, Rows
-from daskcluster.compute.cpu.frame import Frame
 from daskcluster.compute.cpu.minkowski import bin_values, cost_slopes, merge_bins
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.sums import ExactSum
 
 Starts = Sequence[tuple[Hashable, np.ndarray]]
@@ -19,7 +19,9 @@ _MOST_BINS = 2**21  # for one run
 _MOST_PASSES = 200
 
 
-def _bin_block(block: Block, frame: Frame, starts: Starts, requests: Any) -> list[np.ndarray]:
+def _bin_block(
+    block: Block, frame: ReferenceFrame, starts: Starts, requests: Any
+) -> list[np.ndarray]:
     return [
         bin_values(block.rows, block.weights, block.nearest(centers, frame, key), *request)
         for (key, centers), request in zip(starts, requests, strict=True)
@@ -30,7 +32,9 @@ def _merge_all(left: list[np.ndarray], right: list[np.ndarray]) -> list[np.ndarr
     return [merge_bins(*pair) for pair in zip(left, right, strict=True)]
 
 
-def _slope_block(block: Block, frame: Frame, starts: Starts, guesses: Any) -> list[ExactSum]:
+def _slope_block(
+    block: Block, frame: ReferenceFrame, starts: Starts, guesses: Any
+) -> list[ExactSum]:
     p = frame.metric.p
     return [
         cost_slopes(block.rows, block.weights, block.nearest(centers, frame, key), guess, p)
@@ -97,7 +101,9 @@ class _RootSearch:
         self.last_slope = np.where(trusted, np.abs(slope), np.inf)
 
 
-def minimise(rows: Rows, frame: Frame, starts: Starts) -> list[tuple[np.ndarray, np.ndarray]]:
+def minimise(
+    rows: Rows, frame: ReferenceFrame, starts: Starts
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return each start's best centres for its clusters, and those clusters' weights."""
     everything = [(np.tile([-np.inf, np.inf], (*centers.shape, 1)), 1) for _, centers in starts]
     extents = rows.reduce("lloyd-step", _bin_block, frame, starts, everything, combine=_merge_all)

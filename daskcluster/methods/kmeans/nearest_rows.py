@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.jit import compiled, frozen
 
 
 class Leaders(NamedTuple):
@@ -22,7 +22,7 @@ class Leaders(NamedTuple):
         return Leaders(*(np.take_along_axis(field, order, axis=1) for field in (ranks, numbers)))
 
 
-@kernel
+@compiled
 def _insert(labels: np.ndarray, ranks: np.ndarray, start: int, leaders: Leaders) -> None:
     for row, label in enumerate(labels):
         place = leaders.ranks.shape[1] - 1

@@ -1,9 +1,9 @@
 """What a k-means fit or a sweep over k would take."""
 
 from daskcluster.base.planning import Plan, checking_passes, plan_passes
-from daskcluster.base.survey import check_enough_rows, prepared_row_bytes
+from daskcluster.base.preparing import check_enough_rows, prepared_row_bytes
 from daskcluster.compute.cpu.assign import bytes_per_row
-from daskcluster.compute.cpu.frame import words_per_row
+from daskcluster.compute.cpu.reference_frame import words_per_row
 from daskcluster.compute.metric import Metric
 from daskcluster.engine.blocking import row_bytes
 from daskcluster.engine.dataset import CACHE_SHARE, would_hold

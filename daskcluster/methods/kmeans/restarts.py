@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskcluster.base.survey import Survey
+from daskcluster.base.preparing import Prepared
 from daskcluster.compute.block import Block, Rows
 from daskcluster.compute.conversion import unit_rows, working_type
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.ties import first_least
 from daskcluster.engine.blocking import row_bytes
@@ -43,8 +43,8 @@ class Restart(NamedTuple):
     partition: Partition  # under the run's final centres
 
 
-def stages_for(survey: Survey, n_clusters: int) -> Stages:
-    return Stages.plan(n_clusters, survey.summary.n_rows, survey.samples.shape[1])
+def stages_for(prepared: Prepared, n_clusters: int) -> Stages:
+    return Stages.plan(n_clusters, prepared.summary.n_rows, prepared.samples.shape[1])
 
 
 def search_bytes(samples: Samples, ks: Sequence[int], recipe: Recipe) -> float:
@@ -58,23 +58,23 @@ def search_bytes(samples: Samples, ks: Sequence[int], recipe: Recipe) -> float:
     return n_rows * (row_bytes(samples.data) * (1 + n_searches) + 4 * samples.shape[1] * n_searches)
 
 
-def sample_sizes(survey: Survey, ks: Sequence[int], recipe: Recipe) -> list[int]:
+def sample_sizes(prepared: Prepared, ks: Sequence[int], recipe: Recipe) -> list[int]:
     """Return the sizes of the samples that these runs start from."""
     if not isinstance(recipe.init, str) or recipe.init == "k-means||":
         return []
-    plans = [stages_for(survey, k) for k in ks]
+    plans = [stages_for(prepared, k) for k in ks]
     return [size for plan in plans for size in (plan if recipe.init == "auto" else [plan.search])]
 
 
-def sample_of(survey: Survey, sizes: list[int]) -> Sample:
+def sample_of(prepared: Prepared, sizes: list[int]) -> Sample:
     """Draw, in one pass, weighted samples of these sizes."""
-    totals = survey.summary.n_rows, survey.summary.weight
+    totals = prepared.summary.n_rows, prepared.summary.weight
     data, dtype = (
-        (survey.dataset, survey.frame, survey.pilot),
-        working_type(survey.samples.data.dtype),
+        (prepared.dataset, prepared.frame, prepared.pilot),
+        working_type(prepared.samples.data.dtype),
     )
-    draw = partial(draw_sample, *data, *totals, sizes=sizes, seed=survey.seed, dtype=dtype)
-    return draw() if survey.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
+    draw = partial(draw_sample, *data, *totals, sizes=sizes, seed=prepared.seed, dtype=dtype)
+    return draw() if prepared.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
 
 
 def _on_workers(block: Block, n_clusters: int) -> Rows:
@@ -84,7 +84,7 @@ def _on_workers(block: Block, n_clusters: int) -> Rows:
 
 def _start_on_sample(
     sample: Any,
-    frame: Frame,
+    frame: ReferenceFrame,
     stages: Stages,
     recipe: Recipe,
     seed: int,
@@ -100,36 +100,36 @@ def _start_on_sample(
 
 
 def _reduce_candidates(
-    frame: Frame, candidates: Block, seed: int, key: tuple[int, int]
+    frame: ReferenceFrame, candidates: Block, seed: int, key: tuple[int, int]
 ) -> tuple[np.ndarray, float]:
     centers = kmeans_plus_plus(candidates, key[0], generator(seed, Purpose.RESTART, *key))
     return descend(candidates, frame, centers, max_iter=100, tol=1e-4)[0].centers, 0.0
 
 
 def _starts(
-    survey: Survey, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
+    prepared: Prepared, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
 ) -> list[tuple[np.ndarray, float]]:
     """Return each run's starting centres, with their estimated SSE if they come from a search."""
-    frame, seed = survey.frame, survey.seed
+    frame, seed = prepared.frame, prepared.seed
     units = ["{}-{}".format(*key) for key in keys]
     if not isinstance(recipe.init, str):
-        centers = recipe.init if survey.scaling is None else survey.scaling.apply(recipe.init)
+        centers = recipe.init if prepared.scaling is None else prepared.scaling.apply(recipe.init)
         if frame.metric.cosine and not centers.any(axis=1).all():
             raise InputError("init holds a row of zeros, which has no direction. Replace it.")
         return [(unit_rows(centers) if frame.metric.cosine else centers, 0.0)]
     if recipe.init == "k-means||":
-        firsts = survey.pilot[[restart % len(survey.pilot) for _, restart in keys]]
-        pools = oversample(survey.dataset, frame, firsts, seed, keys)
+        firsts = prepared.pilot[[restart % len(prepared.pilot) for _, restart in keys]]
+        pools = oversample(prepared.dataset, frame, firsts, seed, keys)
         tasks: list[Any] = [(pool, seed, key) for pool, key in zip(pools, keys, strict=True)]
         return run_each(
             "seed-centers", _reduce_candidates, frame, dict(zip(units, tasks, strict=True))
         )
-    tasks = [(frame, stages_for(survey, key[0]), recipe, seed, key) for key in keys]
+    tasks = [(frame, stages_for(prepared, key[0]), recipe, seed, key) for key in keys]
     if recipe.init != "auto":
         return run_each(
             "seed-centers", _start_on_sample, sample, dict(zip(units, tasks, strict=True))
         )
-    spread, in_turn = _plan_searches(survey, [k for k, _ in keys])
+    spread, in_turn = _plan_searches(prepared, [k for k, _ in keys])
     searches: Units = {unit: (*task, spread) for unit, task in zip(units, tasks, strict=True)}
     if not in_turn:
         return run_each("search-sample", _start_on_sample, sample, searches)
@@ -139,23 +139,25 @@ def _starts(
     ]
 
 
-def _plan_searches(survey: Survey, ks: list[int]) -> tuple[Spread, bool]:
+def _plan_searches(prepared: Prepared, ks: list[int]) -> tuple[Spread, bool]:
     """Return where the searches take their steps, and whether they run here, one at a time."""
     # With one search there is nothing to lose, so its largest stage decides.
-    stages = stages_for(survey, min(ks))
-    work = (stages.refine if len(ks) == 1 else stages.search) * survey.samples.shape[1] * min(ks)
+    stages = stages_for(prepared, min(ks))
+    work = (stages.refine if len(ks) == 1 else stages.search) * prepared.samples.shape[1] * min(ks)
     in_turn = active_scheduler().repays_rounds(len(ks), work)
     return _on_workers if in_turn else unspread, in_turn
 
 
 def _new_runs(
-    survey: Survey, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
+    prepared: Prepared, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
 ) -> list[Run]:
-    sizes = sample_sizes(survey, [k for k, _ in keys], recipe)
-    starts = _starts(survey, sample or (sample_of(survey, sizes) if sizes else None), keys, recipe)
+    sizes = sample_sizes(prepared, [k for k, _ in keys], recipe)
+    starts = _starts(
+        prepared, sample or (sample_of(prepared, sizes) if sizes else None), keys, recipe
+    )
     staged = isinstance(recipe.init, str) and recipe.init == "auto"
-    shift = 0.0 if staged else recipe.tol * float(survey.summary.variance.mean())
-    gain_share = survey.frame.metric.step_tolerance(recipe.tol)
+    shift = 0.0 if staged else recipe.tol * float(prepared.summary.variance.mean())
+    gain_share = prepared.frame.metric.step_tolerance(recipe.tol)
     logger.info("started %s", _count_runs(len(keys)))
     return [
         Run(centers, Stop(recipe.max_iter, shift, gain=gain_share * inertia), key)
@@ -165,7 +167,7 @@ def _new_runs(
 
 @idle_threads_helping()
 def run_restarts(
-    survey: Survey,
+    prepared: Prepared,
     ks: Sequence[int],
     recipe: Recipe,
     sample: Sample | None = None,
@@ -176,17 +178,17 @@ def run_restarts(
     with RunJournal() as journal:
         states: dict[Any, Any] = {key: journal.recall(key) for key in keys if key in journal}
         if new := [key for key in keys if key not in states]:
-            started = _new_runs(survey, sample, new, recipe)
+            started = _new_runs(prepared, sample, new, recipe)
             states |= {key: (run, None) for key, run in zip(new, started, strict=True)}
             journal.note(started)
         runs = [run for run, partition in states.values() if partition is None]
         while live := [run for run in runs if not run.finished]:
-            step(survey.dataset, survey.frame, live, keep_rounds)
+            step(prepared.dataset, prepared.frame, live, keep_rounds)
             journal.note(live)
             n_iter, n_moving = max(r.n_iter for r in live), sum(not r.converged for r in runs)
             logger.info("iteration %d: %d of %s moving", n_iter, n_moving, _count_runs(len(runs)))
         if runs:
-            partitions = measure(survey.dataset, survey.frame, runs)
+            partitions = measure(prepared.dataset, prepared.frame, runs)
             journal.note(runs, partitions)
             states.update((run.key, (run, p)) for run, p in zip(runs, partitions, strict=True))
     return {k: [Restart(*states[k, restart]) for restart in range(recipe.n_init)] for k in ks}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.compute.block import Block, Rows
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, generator, row_uniforms, stream
 from daskcluster.compute.slices import joined, take_rows
 from daskcluster.compute.stored_types import stored_as
@@ -66,7 +66,7 @@ def _merge_duplicates(rows: np.ndarray, weights: np.ndarray) -> Block:
 
 def _draw(
     block: Block,
-    frame: Frame,
+    frame: ReferenceFrame,
     rough: np.ndarray | None,
     rates: tuple[float, float],
     size: float,
@@ -87,7 +87,7 @@ def _draw(
     return [_Drawn(rows.astype(dtype, copy=False), *columns)]
 
 
-def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarray, float]:
+def _rough_centers(pilot: np.ndarray, frame: ReferenceFrame, seed: int) -> tuple[np.ndarray, float]:
     """Return a few centres for the pilot rows, and the mean squared distance to them."""
     block = Block(pilot)
     centers = kmeans_plus_plus(block, _ROUGH_CENTERS, generator(seed, Purpose.ROUGH_CENTERS))
@@ -100,7 +100,7 @@ def _rough_centers(pilot: np.ndarray, frame: Frame, seed: int) -> tuple[np.ndarr
     return centers, max(float(typical), 1e-12 / frame.scale**2)
 
 
-def _bears_rounding(pilot: np.ndarray, frame: Frame, dtype: np.dtype) -> bool:
+def _bears_rounding(pilot: np.ndarray, frame: ReferenceFrame, dtype: np.dtype) -> bool:
     """Tell whether it would move the typical row by under 1e-5 of their spread."""
     size = np.abs(frame.origin).max() * np.finfo(dtype).eps
     return pilot.dtype == dtype or size * frame.scale < 1e-5
@@ -108,7 +108,7 @@ def _bears_rounding(pilot: np.ndarray, frame: Frame, dtype: np.dtype) -> bool:
 
 def draw_sample(
     rows: Rows,
-    frame: Frame,
+    frame: ReferenceFrame,
     pilot: np.ndarray,
     n_rows: int,
     weight: float,

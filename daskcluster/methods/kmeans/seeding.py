@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskcluster.compute.block import Block, Rows
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, merge_each, stream
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.sums import ExactSum
@@ -29,7 +29,7 @@ def kmeans_plus_plus(block: Block, n_clusters: int, rng: np.random.Generator) ->
 
 
 def greedy_batches(
-    block: Block, rows: Rows, frame: Frame, n_clusters: int, rng: np.random.Generator
+    block: Block, rows: Rows, frame: ReferenceFrame, n_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Like `kmeans_plus_plus`, in a few passes that threads can share. `rows` are the block's.
 
@@ -52,7 +52,7 @@ def greedy_batches(
 
 
 def _draw_far_rows(
-    block: Block, frame: Frame, requests: Sequence[tuple[np.ndarray, int, int]]
+    block: Block, frame: ReferenceFrame, requests: Sequence[tuple[np.ndarray, int, int]]
 ) -> list[Shortlist]:
     drawn = []
     for candidates, limit, key in requests:
@@ -61,13 +61,19 @@ def _draw_far_rows(
     return drawn
 
 
-def _weigh_candidates(block: Block, frame: Frame, pools: Sequence[np.ndarray]) -> list[ExactSum]:
+def _weigh_candidates(
+    block: Block, frame: ReferenceFrame, pools: Sequence[np.ndarray]
+) -> list[ExactSum]:
     weights = block.full_weights()
     return [ExactSum.by_group(weights, block.nearest(pool, frame), len(pool)) for pool in pools]
 
 
 def oversample(
-    rows: Rows, frame: Frame, firsts: np.ndarray, seed: int, keys: Sequence[tuple[int, int]]
+    rows: Rows,
+    frame: ReferenceFrame,
+    firsts: np.ndarray,
+    seed: int,
+    keys: Sequence[tuple[int, int]],
 ) -> list[Block]:
     """Return the weighted candidates of k-means|| (Bahmani et al. 2012) for each (k, restart).
 

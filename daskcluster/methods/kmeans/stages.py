@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.compute.block import Block, Rows
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.methods.kmeans.breathing import breathe
 from daskcluster.methods.kmeans.lloyd import Partition, descend
 from daskcluster.methods.kmeans.sampling import Sample
@@ -46,7 +46,7 @@ class Stages(NamedTuple):
 def search(
     seeds: Block,
     block: Block,
-    frame: Frame,
+    frame: ReferenceFrame,
     n_clusters: int,
     max_iter: int,
     tol: float,
@@ -68,7 +68,7 @@ def search(
 
 def solve_on_samples(
     sample: Sample,
-    frame: Frame,
+    frame: ReferenceFrame,
     stages: Stages,
     n_clusters: int,
     max_iter: int,

@@ -14,7 +14,7 @@ from daskcluster.errors import (
     check_amount,
     check_choice,
     check_count,
-    tell_unconverged,
+    warn_unconverged,
 )
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
@@ -206,7 +206,7 @@ class MaxMarginClustering(KernelClusterer):
         if self.solver == "sip":
             self.sip_bounds_ = solutions[-1].bounds
         if not outcome.converged:
-            tell_unconverged(
+            warn_unconverged(
                 f"The label loop stopped after {self.n_iter_} round(s) with a duality gap of "
                 f"{self.duality_gap_:.1g}, before it had converged. Raise max_iter, tol or rho.",
             )

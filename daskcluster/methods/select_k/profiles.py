@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskcluster.compute.distances import all_distances
-from daskcluster.compute.simd.jit import frozen, kernel
+from daskcluster.compute.simd.jit import compiled, frozen
 
 # Places on the line run from 0 at one centre to 1 at the other.
 _FIRST, _WIDTH = -0.5, 1 / 40
@@ -12,7 +12,7 @@ _RIVALS = 10  # the other means nearest a pair's middle; the rest neither give i
 _TABLE_VALUES = 2**21
 
 
-@kernel
+@compiled
 def _add_profiles(
     squares: np.ndarray,
     bounds: np.ndarray,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.base.survey import Survey
+from daskcluster.base.preparing import Prepared
 from daskcluster.compute.block import Block
 from daskcluster.compute.pairs import Labelled, mean_silhouettes, neighbourhood
 from daskcluster.compute.ties import first_least
@@ -135,40 +135,40 @@ def choose_k(
     with template._checkpointed(samples, method="select_k", n_clusters=None, keep=keep) as job:
         if job is not None:
             job.scope = settings | {"k": ks, "view_distance": view_distance}
-        surveyed = template._survey(samples, ks, recipe, job)
+        prepared = template._survey(samples, ks, recipe, job)
         # Each k is judged on the rows of its own search, whichever others are tried.
-        n_examined = [stages_for(surveyed, k).search for k in ks]
-        sample = sample_of(surveyed, sample_sizes(surveyed, ks, recipe) + n_examined + n_judged)
-        restarts = run_restarts(surveyed, ks, recipe, sample, keep_rounds=keep == "best-round")
+        n_examined = [stages_for(prepared, k).search for k in ks]
+        sample = sample_of(prepared, sample_sizes(prepared, ks, recipe) + n_examined + n_judged)
+        restarts = run_restarts(prepared, ks, recipe, sample, keep_rounds=keep == "best-round")
     kept = [best_restart(restarts[k]) for k in ks]
     shapes = [Shape.of(restart.partition) for restart in kept]
-    evidence = _examine_each(surveyed, sample, n_examined, kept)
+    evidence = _examine_each(prepared, sample, n_examined, kept)
     verdict, is_automatic = judge(evidence), view == "auto" and view_distance is None
     rungs = ladder_of_views(shapes, 0.0)
     if is_automatic:
         view_distance = view_of(verdict.best, shapes[verdict.best], rungs)
     elif view_distance is None:
-        view_distance = _fixed_view(view, surveyed)
+        view_distance = _fixed_view(view, prepared)
     # Clusters of single rows have no radius, and can beat real groups from every distance.
     is_hidden = is_automatic and _best_shape(shapes, view_distance, 0.0) != verdict.best
     if keep == "best-round":
         rounds = [_best_round(restarts[k], view_distance, balance) for k in ks]
         runs, shapes = [run for run, _ in rounds], [shape for _, shape in rounds]
-        kept = list(map(Restart, runs, measure(surveyed.dataset, surveyed.frame, runs)))
+        kept = list(map(Restart, runs, measure(prepared.dataset, prepared.frame, runs)))
     judged = sample.take(n_judged[-1])
-    scores = _score_table(surveyed, kept, judged)
+    scores = _score_table(prepared, kept, judged)
     scores.insert(0, "view_field", [float(s.view_field(view_distance, balance)) for s in shapes])
 
     best = best_place(scores, criterion)
     if (ks[0] == 1 and not verdict.has_structure) or (is_hidden and criterion == "view_field"):
         best = verdict.best
 
-    template.random_state, template.checkpoint = surveyed.seed, None
+    template.random_state, template.checkpoint = prepared.seed, None
     models = {
-        k: replace(template, n_clusters=k)._adopt(surveyed, restart, restarts[k])
+        k: replace(template, n_clusters=k)._adopt(prepared, restart, restarts[k])
         for k, restart in zip(ks, kept, strict=True)
     }
-    models[ks[best]]._label_fitted_rows(surveyed, kept[best])
+    models[ks[best]]._label_fitted_rows(prepared, kept[best])
     if balance or keep == "best-round":
         rungs = ladder_of_views(shapes, balance)
     ladder = [(ks[winner], *span) for winner, *span in rungs]
@@ -189,9 +189,9 @@ def choose_k(
 
 
 def _examine_each(
-    surveyed: Survey, sample: Sample, sizes: list[int], kept: list[Restart]
+    prepared: Prepared, sample: Sample, sizes: list[int], kept: list[Restart]
 ) -> list[Evidence]:
-    take, steps = lru_cache(1)(sample.take), grid_steps(surveyed.pilot)
+    take, steps = lru_cache(1)(sample.take), grid_steps(prepared.pilot)
     return [
         examine(take(n), partition, steps) for n, (_, partition) in zip(sizes, kept, strict=True)
     ]
@@ -226,10 +226,10 @@ def _check_settings(
     return sorted({int(value) for value in ks})
 
 
-def _fixed_view(view: Any, surveyed: Survey) -> float:
-    ranges = surveyed.summary.high - surveyed.summary.low
-    if (extent := surveyed.samples.extent) is not None:
-        ranges = extent if surveyed.scaling is None else extent / surveyed.scaling.scale
+def _fixed_view(view: Any, prepared: Prepared) -> float:
+    ranges = prepared.summary.high - prepared.summary.low
+    if (extent := prepared.samples.extent) is not None:
+        ranges = extent if prepared.scaling is None else extent / prepared.scaling.scale
     return view * min(ranges[ranges > 0], default=0.0)
 
 
@@ -243,10 +243,10 @@ def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[R
     return replace(run, centers=round_.centers, n_iter=n_iter, converged=converged), shapes[best]
 
 
-def _score_table(surveyed: Survey, kept: list[Restart], judged: Block) -> pd.DataFrame:
+def _score_table(prepared: Prepared, kept: list[Restart], judged: Block) -> pd.DataFrame:
     partitions = [restart.partition for restart in kept]
-    labellings = [judged.nearest(partition.centers, surveyed.frame) for partition in partitions]
-    metric, weights = surveyed.frame.metric, judged.full_weights()
+    labellings = [judged.nearest(partition.centers, prepared.frame) for partition in partitions]
+    metric, weights = prepared.frame.metric, judged.full_weights()
     data = Labelled(judged.rows.astype(np.float64), weights, np.array(labellings), metric)
     own_weights = single_weights(weights)
     columns = {

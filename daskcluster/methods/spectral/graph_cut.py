@@ -10,7 +10,7 @@ from scipy import sparse
 
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import unit_rows
-from daskcluster.compute.cpu.frame import Frame
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.stored_types import stored_as
@@ -65,7 +65,10 @@ class Cut(NamedTuple):
 def cut_rows(
     points: np.ndarray, n_clusters: int, rng: np.random.Generator, cosine: bool = False
 ) -> Cut:
-    block, frame = Block(np.ascontiguousarray(points)), Frame.around(points, Metric(cosine=cosine))
+    block, frame = (
+        Block(np.ascontiguousarray(points)),
+        ReferenceFrame.around(points, Metric(cosine=cosine)),
+    )
     found = search(block, block, frame, n_clusters, 300, 1e-6, rng)
     return Cut(block.nearest(found.centers, frame), found.centers, found.inertia)
 

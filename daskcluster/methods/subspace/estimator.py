@@ -9,7 +9,7 @@ from scipy import sparse
 
 from daskcluster.base.estimator import RowFunction
 from daskcluster.base.landmarks import LandmarkClusterer, draw_landmarks
-from daskcluster.base.survey import Survey
+from daskcluster.base.preparing import Prepared
 from daskcluster.compute.conversion import working_type
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.metric import Metric
@@ -21,7 +21,7 @@ from daskcluster.errors import (
     check_choice,
     check_count,
     refuse_any,
-    tell_unconverged,
+    warn_unconverged,
 )
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
@@ -32,7 +32,7 @@ from daskcluster.methods.subspace.self_expression import (
     DENSE_ROWS,
     METHODS,
     SECOND_STAGE,
-    Model,
+    Settings,
     express,
 )
 
@@ -134,13 +134,13 @@ class SubspaceClustering(LandmarkClusterer):
     _stored_values: ClassVar = (*LandmarkClusterer._stored_values, "n_iter_", "converged_")
     _metric = Metric(cosine=True)
 
-    def _model(self) -> Model:
+    def _model(self) -> Settings:
         robust = self.loss == "robust"
         tau = self.tau or {"dessc": 0.1, "ensc": 0.9}.get(self.method, 1.0)
         rho = self.rho or (1.0 if self.method == "srr" else 5.0)
         steps = self.n_rounds, self.n_steps, self.max_iter
         weights = self.alpha, rho, self.eta, self.beta
-        return Model(self.method, robust, self.gamma, tau, self.n_nonzero, *weights, *steps)
+        return Settings(self.method, robust, self.gamma, tau, self.n_nonzero, *weights, *steps)
 
     def _check_settings(self, samples: Samples) -> None:
         check_choice("method", self.method, METHODS)
@@ -189,18 +189,18 @@ class SubspaceClustering(LandmarkClusterer):
         )
         return 48.0 * dense_rows**2 + n_landmarks * (32.0 * n_features + 3000)
 
-    def _solve(self, surveyed: Survey, n_landmarks: int) -> None:
+    def _solve(self, prepared: Prepared, n_landmarks: int) -> None:
         model, k = self._model(), self.n_clusters
-        _, _, self.landmark_rows_, rows = draw_landmarks(surveyed, n_landmarks)
-        rows = rows.astype(working_type(surveyed.samples.data.dtype), copy=False)
+        _, _, self.landmark_rows_, rows = draw_landmarks(prepared, n_landmarks)
+        rows = rows.astype(working_type(prepared.samples.data.dtype), copy=False)
         whiten = self.whiten if self.whiten != "auto" else "cap" if self.method == "dessc" else 0
-        firsts, lines, prepared = run_one("prepare-rows", _prepare, rows, whiten, model.robust)
+        firsts, lines, coded = run_one("prepare-rows", _prepare, rows, whiten, model.robust)
         if len(firsts) < k:
             raise InputError(
                 f"The rows point along only {len(firsts)} line(s) through the origin (n_features="
                 f"{rows.shape[1]}), fewer than n_clusters={k}. Ask for fewer, or use KMeans."
             )
-        fit = express(prepared, model, k)
+        fit = express(coded, model, k)
         graph = affinity(fit.relations, self.n_neighbors)
         if self.method == "dessc":  # the codes' own links steady those that Z derives from them
             graph = graph + affinity(fit.codes, self.n_neighbors) / 2
@@ -218,7 +218,7 @@ class SubspaceClustering(LandmarkClusterer):
                 "Raise max_iter" if self.method in ("lrr", "bdr") else "Lower gamma, or raise tau,"
             )
             message = f"{self.method} reached its iteration limit. {remedy} to let it converge."
-            tell_unconverged(message)
+            warn_unconverged(message)
 
     def _cut(self, graph: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
         """Return the rows' labels, and set the bases. These also label rows that have no link."""

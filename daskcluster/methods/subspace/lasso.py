@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskcluster.compute.simd.jit import helper, kernel, summing_helper
+from daskcluster.compute.simd.jit import compiled, helper, summing_helper
 
 
 @summing_helper
@@ -102,7 +102,7 @@ def _solve_by_active_set(
         size += 1
 
 
-@kernel
+@compiled
 def _solve_each(
     grams: np.ndarray,
     targets: np.ndarray,
@@ -153,7 +153,7 @@ def _descend(
             return
 
 
-@kernel
+@compiled
 def express_by_neighbours(
     grams: np.ndarray,
     owns: np.ndarray,
@@ -172,7 +172,7 @@ def express_by_neighbours(
         _descend(grams[i % len(grams)], owns[i], ridge, eta, tol, codes[i], slopes)
 
 
-@kernel
+@compiled
 def pick_largest(
     values: np.ndarray, floors: np.ndarray, picks: np.ndarray, sizes: np.ndarray
 ) -> None:
@@ -194,7 +194,7 @@ def pick_largest(
                     picks[row, place], sizes[place] = start + i, size
 
 
-@kernel
+@compiled
 def gather_grams(
     starts: np.ndarray,
     columns: np.ndarray,

@@ -26,7 +26,7 @@ DENSE_ROWS = 2000  # up to here the Z-step considers all pairs
 _TASK_ROWS = 2048
 
 
-class Model(NamedTuple):
+class Settings(NamedTuple):
     """A method with every setting resolved; see `SubspaceClustering`."""
 
     method: str
@@ -67,40 +67,44 @@ def _by_rows(name: str, function: Callable[..., Any], shared: Any, *args: Any) -
     return run_each(name, function, shared, {f"{a}-{b}": (a, b, *args) for a, b in spans})
 
 
-def _solve_dense(rows: np.ndarray, model: Model, n_clusters: int, start: Codes | None) -> Fit:
-    if model.method == "lsr":
-        return dense_codes.least_squares(rows, model.alpha or len(rows) / 300)
-    if model.method == "lrr":
-        return dense_codes.low_rank(rows, model.alpha or 1.0, model.max_iter)
-    if model.method == "bdr":
+def _solve_dense(rows: np.ndarray, settings: Settings, n_clusters: int, start: Codes | None) -> Fit:
+    if settings.method == "lsr":
+        return dense_codes.least_squares(rows, settings.alpha or len(rows) / 300)
+    if settings.method == "lrr":
+        return dense_codes.low_rank(rows, settings.alpha or 1.0, settings.max_iter)
+    if settings.method == "bdr":
         return dense_codes.block_diagonal(
-            rows, n_clusters, model.alpha or 50.0, 1.0, model.max_iter
+            rows, n_clusters, settings.alpha or 50.0, 1.0, settings.max_iter
         )
     if start is None:
-        state = SelfExpression(rows, model.gamma / float(np.abs(rows).sum(axis=1).mean()), None)
+        state = SelfExpression(rows, settings.gamma / float(np.abs(rows).sum(axis=1).mean()), None)
     else:
-        lam = model.gamma / max(float(start.closest.mean()), 1e-6)
-        state = SelfExpression(rows, lam, start.matrix.toarray(), ridge=1 / model.tau - 1)
-    if model.method not in SECOND_STAGE:
+        lam = settings.gamma / max(float(start.closest.mean()), 1e-6)
+        state = SelfExpression(rows, lam, start.matrix.toarray(), ridge=1 / settings.tau - 1)
+    if settings.method not in SECOND_STAGE:
         return Fit(state.codes, state.codes, [state.objective()])
-    return alternate(state, *model.relation(state.codes), model.n_rounds, model.n_steps)
+    return alternate(state, *settings.relation(state.codes), settings.n_rounds, settings.n_steps)
 
 
-def express(rows: np.ndarray, model: Model, n_clusters: int) -> Fit:
+def express(rows: np.ndarray, settings: Settings, n_clusters: int) -> Fit:
     """Write each unit float32 row by the others."""
     start = None
-    if not model.robust and model.method not in ("lsr", "lrr", "bdr"):
-        coding = Coding(model.gamma, model.tau, model.n_nonzero * (model.method == "omp"))
+    if not settings.robust and settings.method not in ("lsr", "lrr", "bdr"):
+        coding = Coding(
+            settings.gamma, settings.tau, settings.n_nonzero * (settings.method == "omp")
+        )
         start = join_codes(_by_rows("code-rows", code_rows, rows, coding))
     if (
         start is None
-        or model.is_dense
-        or (model.method in SECOND_STAGE and len(rows) <= DENSE_ROWS)
+        or settings.is_dense
+        or (settings.method in SECOND_STAGE and len(rows) <= DENSE_ROWS)
     ):
-        fit = run_one("solve-subspaces", _solve_dense, rows, model, n_clusters, start)
+        fit = run_one("solve-subspaces", _solve_dense, rows, settings, n_clusters, start)
         return fit._replace(converged=fit.converged and (start is None or not start.n_unfinished))
     relations = start.matrix
-    if model.method in SECOND_STAGE:
-        parts = _by_rows("relate-rows", relate_rows, start.matrix, model.relation(start.matrix)[0])
+    if settings.method in SECOND_STAGE:
+        parts = _by_rows(
+            "relate-rows", relate_rows, start.matrix, settings.relation(start.matrix)[0]
+        )
         relations = sparse.vstack(parts, format="csr")
     return Fit(start.matrix, relations, [start.objective], not start.n_unfinished)

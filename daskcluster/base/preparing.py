@@ -10,7 +10,7 @@ from daskcluster.base.confirming import Seen, confirmed
 from daskcluster.base.drowning import check_columns
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import working_type
-from daskcluster.compute.cpu.frame import Frame, may_tie
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame, may_tie
 from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, stream
 from daskcluster.compute.fingerprint import rows_checksum, weights_checksum
 from daskcluster.compute.metric import Metric
@@ -20,7 +20,7 @@ from daskcluster.compute.sums import ExactSum
 from daskcluster.engine.blocking import row_bytes
 from daskcluster.engine.dataset import Dataset, would_hold
 from daskcluster.engine.progress import logger
-from daskcluster.errors import InputError, check_choice, tell
+from daskcluster.errors import InputError, check_choice, warn
 from daskcluster.io.samples import Samples
 from daskcluster.io.stores.checkpoint import Checkpoint, digest
 
@@ -29,14 +29,14 @@ OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
 
 
 @dataclass(frozen=True)
-class Survey:
+class Prepared:
     """Checked rows, ready for more passes. All but `samples` is in standardised units, if any."""
 
     samples: Samples
     dataset: Dataset
     summary: Summary
     pilot: np.ndarray  # a few rows drawn by weight, in random order
-    frame: Frame
+    frame: ReferenceFrame
     scaling: Scaling | None
     fingerprint: str
     seed: int
@@ -154,7 +154,7 @@ def prepared_row_bytes(samples: Samples, standardize: bool | None, metric: Metri
     return 8 * samples.shape[1] if standardize or metric.cosine else row_bytes(samples.data)
 
 
-def survey(
+def prepare(
     samples: Samples,
     n_clusters: int,
     nan: str,
@@ -164,7 +164,7 @@ def survey(
     omission: str = OMISSION,
     workspace: float | None = 0,
     checkpoint: Checkpoint | None = None,
-) -> Survey:
+) -> Prepared:
     """Read every row once, and refuse data that cannot give `n_clusters` clusters.
 
     workspace : the bytes that the work needs beside the rows; None if they are not worth holding
@@ -177,7 +177,7 @@ def survey(
     hold = workspace is not None and would_hold(n_bytes, workspace)
     dataset = Dataset(samples.data, samples.weights, omit, passes=hold)
     if samples.by_columns is not None:
-        tell(
+        warn(
             "The store is chunked across its samples and is too large to regroup in memory, so "
             "each read decodes every chunk many times. Run `daskcluster convert` on it once."
         )
@@ -212,7 +212,7 @@ def survey(
     n_omitted = n_rows - summary.n_rows
     if metric.cosine and n_omitted:
         flaw = "have missing values or are all zeros" if nan == "omit" else "are all zeros"
-        tell(f"{n_omitted:,} row(s) {flaw}, and so have no direction. They get label -1.")
+        warn(f"{n_omitted:,} row(s) {flaw}, and so have no direction. They get label -1.")
     logger.info(
         "checked %s rows of %s features%s; %s",
         f"{n_rows:,}",
@@ -220,12 +220,12 @@ def survey(
         f", {n_omitted:,} left out" if n_omitted else "",
         "held in memory" if dataset.held else "each pass reads them again",
     )
-    frame = Frame.around(pilot, metric)._replace(has_ties=has_ties)
+    frame = ReferenceFrame.around(pilot, metric)._replace(has_ties=has_ties)
     data = f"{n_rows}x{n_features}-{first.checksum:016x}"
     if checkpoint is not None:
         checkpoint.begin(data=f"{first.checksum:016x}" if standardize else data, seed=seed)
     samples = confirmed(samples, first.blocks, omit, metric.cosine and not standardize)
-    return Survey(samples, dataset, summary, pilot, frame, scaling, data, seed, checkpoint)
+    return Prepared(samples, dataset, summary, pilot, frame, scaling, data, seed, checkpoint)
 
 
 def quick_fingerprint(samples: Samples) -> str:
@@ -240,7 +240,7 @@ def _standardised(dataset: Dataset, findings: _Findings) -> tuple[Scaling, _Find
     """Return the scaling, and what a pass over the scaled rows would find."""
     summary, pilot = findings.summary, findings.pilot
     # The summary's last bits depend on the blocks. Sums around a point that all share do not.
-    origin = Frame.around(pilot.rows).origin
+    origin = ReferenceFrame.around(pilot.rows).origin
     offset, square = dataset.reduce("measure-features", moments, origin).value / summary.weight
     variance = np.maximum(square - offset**2, 0)
     varies = (summary.high > summary.low) & (variance > 0)

@@ -8,7 +8,7 @@ from daskcluster.compute.cpu.tile import HAS_PAIRED_PRODUCTS
 from daskcluster.compute.metric import Metric
 
 
-class Frame(NamedTuple):
+class ReferenceFrame(NamedTuple):
     """The metric, and coordinates that suit the data. Those change only speed, never labels."""
 
     origin: np.ndarray
@@ -18,7 +18,7 @@ class Frame(NamedTuple):
     has_ties: bool = False  # whether sums should keep residues, which cost up to a tenth
 
     @classmethod
-    def around(cls, points: np.ndarray, metric: Metric = Metric()) -> "Frame":
+    def around(cls, points: np.ndarray, metric: Metric = Metric()) -> "ReferenceFrame":
         most = min(max(2**16 // points.shape[1], 32), 256)
         points = points[:: -(-len(points) // most)].astype(np.float64)
         # Medians ignore outliers, and this kind is itself a data value, so that sums of
@@ -33,7 +33,7 @@ class Frame(NamedTuple):
             axis = _main_axis(np.clip((points - origin) * scale, -4, 4))
         return cls(origin, scale, axis, metric)
 
-    def equals(self, other: "Frame") -> bool:
+    def equals(self, other: "ReferenceFrame") -> bool:
         return self is other or (
             (self.scale, self.has_ties) == (other.scale, other.has_ties)
             and np.array_equal((self.origin, self.axis), (other.origin, other.axis))

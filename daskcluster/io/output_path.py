@@ -23,12 +23,12 @@ def sync_to_disk(path: AnyPath) -> None:
 
 
 @dataclass(frozen=True)
-class Place:
+class OutputPath:
     filesystem: Any
     path: str
 
     @classmethod
-    def of(cls, path: AnyPath) -> "Place":
+    def of(cls, path: AnyPath) -> "OutputPath":
         if not is_url(path):
             return cls(LocalFileSystem(), Path(path).expanduser().resolve().as_posix())
         url = os.fspath(path)
@@ -49,11 +49,11 @@ class Place:
         return self.path.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Place":
-        return Place(self.filesystem, self.path.rpartition("/")[0] or "/")
+    def parent(self) -> "OutputPath":
+        return OutputPath(self.filesystem, self.path.rpartition("/")[0] or "/")
 
-    def __truediv__(self, name: str) -> "Place":
-        return Place(self.filesystem, f"{self.path.rstrip('/')}/{name}")
+    def __truediv__(self, name: str) -> "OutputPath":
+        return OutputPath(self.filesystem, f"{self.path.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
         return self.path if self.is_local else self.filesystem.unstrip_protocol(self.path)
