@@ -74,7 +74,7 @@ def select_k(
     ks = sorted(set(rest["k"]))
     with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
         from daskcluster.io.stores.run_store import FINDINGS
-        from daskcluster.methods.kmeans.estimator import KMeans
+        from daskcluster.methods.kmeans.method import KMeans
         from daskcluster.methods.select_k.selection import choose_k
 
         samples = dc.open_samples(source, **reading)

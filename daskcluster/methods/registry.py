@@ -19,7 +19,7 @@ def method_named(name: str, as_estimator: bool = False) -> Any:
     """Return a method's class: by itself, or with scikit-learn's conventions."""
     if name not in _FOLDERS:
         raise InputError(f"The store holds an unknown model, {name}. Upgrade daskcluster.")
-    module = "scikit_learn" if as_estimator else f"{_FOLDERS[name]}.estimator"
+    module = "scikit_learn" if as_estimator else f"{_FOLDERS[name]}.method"
     return getattr(import_module(f"daskcluster.methods.{module}"), name)
 
 

@@ -15,11 +15,11 @@ from sklearn.base import (
 from daskcluster.base.display import facts_table
 from daskcluster.base.estimator import Clusterer
 from daskcluster.methods.kernel.functions import GIVEN
-from daskcluster.methods.kernel_kmeans import estimator as kernel_kmeans
-from daskcluster.methods.kmeans import estimator as kmeans
-from daskcluster.methods.max_margin import estimator as max_margin
-from daskcluster.methods.spectral import estimator as spectral
-from daskcluster.methods.subspace import estimator as subspace
+from daskcluster.methods.kernel_kmeans import method as kernel_kmeans
+from daskcluster.methods.kmeans import method as kmeans
+from daskcluster.methods.max_margin import method as max_margin
+from daskcluster.methods.spectral import method as spectral
+from daskcluster.methods.subspace import method as subspace
 
 
 class _Estimator(Clusterer, ClusterMixin, BaseEstimator):

@@ -11,7 +11,7 @@ from daskcluster.compute.cpu.assign import nearest_centers
 from daskcluster.errors import InputError, check_count
 from daskcluster.io.formats.pictures import in_8_bits, open_picture
 from daskcluster.io.paths import existing
-from daskcluster.methods.kmeans.estimator import KMeans
+from daskcluster.methods.kmeans.method import KMeans
 
 # Opacity counts for more than any colour, so that clear and solid pixels do not share an entry.
 _CHANNEL_SCALES = np.array([1, 1, 1, 4], np.float32)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from daskcluster.base.display import frame_table, number
 from daskcluster.compute.ties import first_least
-from daskcluster.methods.kmeans.estimator import KMeans
+from daskcluster.methods.kmeans.method import KMeans
 from daskcluster.metrics.criteria import CRITERIA
 
 

@@ -25,8 +25,8 @@ from daskcluster.errors import (
 )
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
-from daskcluster.methods.kmeans.estimator import KMeans
 from daskcluster.methods.kmeans.lloyd import Run, measure
+from daskcluster.methods.kmeans.method import KMeans
 from daskcluster.methods.kmeans.restarts import (
     Restart,
     best_restart,

@@ -19,7 +19,7 @@ from daskcluster.errors import (
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.methods.kernel.block import KernelBlock
-from daskcluster.methods.kernel.estimator import KernelClusterer
+from daskcluster.methods.kernel.method import KernelClusterer
 from daskcluster.methods.kernel.spectra import double_centred
 from daskcluster.methods.kernel_kmeans.solver import solve_restarts
 from daskcluster.methods.max_margin import solver

@@ -11,8 +11,8 @@ from daskcluster.errors import MOST_RESTARTS, InputError, check_count
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.methods.kernel.block import KernelBlock
-from daskcluster.methods.kernel.estimator import KernelClusterer
 from daskcluster.methods.kernel.functions import GAUSSIAN_OF_GIVEN, Kernel
+from daskcluster.methods.kernel.method import KernelClusterer
 from daskcluster.methods.spectral.graph_cut import Embedding, best_cut, cut_restarts, embed
 
 

@@ -11,7 +11,7 @@ from daskcluster.errors import MOST_RESTARTS, check_count
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.methods.kernel.block import KernelBlock
-from daskcluster.methods.kernel.estimator import KernelClusterer
+from daskcluster.methods.kernel.method import KernelClusterer
 from daskcluster.methods.kernel_kmeans.solver import shares_of, solve_restarts
 
 
