@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from daskcluster._version import __version__
+from daskcluster.methods.registry import FOLDERS as _FOLDERS
 
 if TYPE_CHECKING:
     from daskcluster import metrics, plots
@@ -12,17 +13,15 @@ if TYPE_CHECKING:
     from daskcluster.io.samples import Samples
     from daskcluster.io.stores.convert import convert
     from daskcluster.methods.kernel.matrices import kernel_matrix, write_kernel
+    from daskcluster.methods.kernel_kmeans.estimator import KernelKMeans
+    from daskcluster.methods.kmeans.estimator import KMeans
     from daskcluster.methods.kmeans.quantization import quantize
+    from daskcluster.methods.max_margin.estimator import MaxMarginClustering
     from daskcluster.methods.registry import load
-    from daskcluster.methods.scikit_learn import (
-        KernelKMeans,
-        KMeans,
-        MaxMarginClustering,
-        SpectralClustering,
-        SubspaceClustering,
-    )
     from daskcluster.methods.select_k.choice import Choice
     from daskcluster.methods.select_k.selection import select_k
+    from daskcluster.methods.spectral.estimator import SpectralClustering
+    from daskcluster.methods.subspace.estimator import SubspaceClustering
     from daskcluster.plots.report import write_report
 
 # Each name is imported when first used, so that `--help` does not wait for numba.
@@ -31,12 +30,7 @@ _HOMES = {
     "ClusterError": "errors",
     "InputError": "errors",
     "InputWarning": "errors",
-    "KMeans": "methods.scikit_learn",
-    "KernelKMeans": "methods.scikit_learn",
-    "MaxMarginClustering": "methods.scikit_learn",
     "Samples": "io.samples",
-    "SpectralClustering": "methods.scikit_learn",
-    "SubspaceClustering": "methods.scikit_learn",
     "convert": "io.stores.convert",
     "kernel_matrix": "methods.kernel.matrices",
     "load": "methods.registry",
@@ -45,30 +39,8 @@ _HOMES = {
     "select_k": "methods.select_k.selection",
     "write_kernel": "methods.kernel.matrices",
     "write_report": "plots.report",
-}
-__all__ = [
-    "Choice",
-    "ClusterError",
-    "InputError",
-    "InputWarning",
-    "KMeans",
-    "KernelKMeans",
-    "MaxMarginClustering",
-    "Samples",
-    "SpectralClustering",
-    "SubspaceClustering",
-    "__version__",
-    "convert",
-    "kernel_matrix",
-    "load",
-    "metrics",
-    "open_samples",
-    "plots",
-    "quantize",
-    "select_k",
-    "write_kernel",
-    "write_report",
-]
+} | {name: f"methods.{folder}.estimator" for name, folder in _FOLDERS.items()}
+__all__ = sorted(["__version__", "metrics", "plots", *_HOMES])
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from itertools import takewhile
 from numbers import Integral, Real
 from traceback import walk_stack
@@ -34,13 +34,6 @@ def warn_unconverged(message: str) -> None:
     from sklearn.exceptions import ConvergenceWarning  # slow to import, and seldom needed
 
     warn(message, ConvergenceWarning)
-
-
-def refuse_any(refusals: Mapping[str, Any]) -> None:
-    """Raise the first message whose condition holds."""
-    for message, applies in refusals.items():
-        if applies:
-            raise InputError(message)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.utils import format_bytes
 
+from daskcluster.base.preparing import Preparation
 from daskcluster.compute.metric import Metric
 from daskcluster.engine.blocking import block_sizes, row_bytes
 from daskcluster.engine.resources import Capacity
@@ -57,5 +58,6 @@ def plan_passes(
     return Plan(samples.shape, str(data.dtype), capacity, held_bytes > 0, n_bytes, passes)
 
 
-def checking_passes(standardize: bool | None, metric: Metric) -> int:
-    return 2 + metric.cosine if standardize else 1
+def checking_passes(settings: Preparation, metric: Metric) -> int:
+    n_steps = len(settings.learners())
+    return 1 + n_steps + metric.cosine if n_steps else 1

@@ -1,6 +1,7 @@
 """The first pass of every fit: check all rows, and learn what later passes need."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,19 +9,21 @@ import numpy as np
 
 from daskcluster.base.confirming import Seen, confirmed
 from daskcluster.base.drowning import check_columns
+from daskcluster.base.preprocessing import Preprocessing, Step, apply_to_block
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import working_type
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame, may_tie
 from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, stream
 from daskcluster.compute.fingerprint import rows_checksum, weights_checksum
 from daskcluster.compute.metric import Metric
-from daskcluster.compute.scaling import Scaling, moments, normalise_block, scale_block
+from daskcluster.compute.scaling import Scaling, moments, normalise_block
 from daskcluster.compute.summary import LARGEST_VALUE, Flaws, Summary, summarize
 from daskcluster.compute.sums import ExactSum
 from daskcluster.engine.blocking import row_bytes
 from daskcluster.engine.dataset import Dataset, would_hold
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError, check_choice, warn
+from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.io.stores.checkpoint import Checkpoint, digest
 
@@ -30,32 +33,36 @@ OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
 
 @dataclass(frozen=True)
 class Prepared:
-    """Checked rows, ready for more passes. All but `samples` is in standardised units, if any."""
+    """Checked rows, ready for more passes. All but `samples` is as the preprocessing left it."""
 
     samples: Samples
     dataset: Dataset
     summary: Summary
     pilot: np.ndarray  # a few rows drawn by weight, in random order
     frame: ReferenceFrame
-    scaling: Scaling | None
+    preprocessing: Preprocessing
     fingerprint: str
     seed: int
     checkpoint: Checkpoint | None
+
+    @property
+    def n_features(self) -> int:
+        return self.pilot.shape[1]
 
     @property
     def n_omitted(self) -> int:
         return self.samples.shape[0] - self.summary.n_rows
 
 
-class _Findings(NamedTuple):
+class Findings(NamedTuple):
     summary: Summary
     weight: ExactSum
     pilot: Shortlist
     checksum: int
     blocks: list[Seen]
 
-    def merge(self, other: "_Findings") -> "_Findings":
-        return _Findings(
+    def merge(self, other: "Findings") -> "Findings":
+        return Findings(
             self.summary.merge(other.summary),
             self.weight + other.weight,
             self.pilot.merge(other.pilot),
@@ -64,12 +71,39 @@ class _Findings(NamedTuple):
         )
 
 
-def _inspect(block: Block, key: int, dtype: np.dtype) -> _Findings:
+# Returns a step, and what a pass over its rows would find if it can tell without one.
+Learner = Callable[[Dataset, Findings], tuple[Step, Findings | None]]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Preparation:
+    """The settings that every method has; see `KMeans`."""
+
+    nan: str = "raise"
+    standardize: bool | None = None
+    random_state: Any = None
+    checkpoint: AnyPath | None = None
+
+    def learners(self) -> dict[str, Learner]:
+        """Return the steps of preprocessing to learn, in order, under their stored names."""
+        return {"standardize": _learn_scaling} if self.standardize else {}
+
+
+class Needs(NamedTuple):
+    """What a method asks of the first pass."""
+
+    least_rows: int = 1
+    metric: Metric = Metric()
+    workspace: float | None = None  # bytes beside the rows; None if those are not worth holding
+    omission: str = OMISSION  # the advice for rows with missing values
+
+
+def _inspect(block: Block, key: int, dtype: np.dtype) -> Findings:
     summary, checksum = summarize(block), rows_checksum(block, dtype)
     weights = np.array([summary.weight]) if block.weights is None else block.weights
     n_pilot = min(_PILOT_ROWS, max(_PILOT_VALUES // block.rows.shape[1], 64))
     chances = None if summary.bad_weights.count else block.weights
-    return _Findings(
+    return Findings(
         summary,
         ExactSum.by_group(weights, np.zeros(len(weights), np.int32), 1),
         draw_rows(block, chances, n_pilot, key),
@@ -150,31 +184,26 @@ def resolve_seed(random_state: Any) -> int:
     )
 
 
-def prepared_row_bytes(samples: Samples, standardize: bool | None, metric: Metric) -> int:
-    return 8 * samples.shape[1] if standardize or metric.cosine else row_bytes(samples.data)
+def prepared_row_bytes(samples: Samples, settings: Preparation, metric: Metric) -> int:
+    return 8 * samples.shape[1] if settings.learners() or metric.cosine else row_bytes(samples.data)
 
 
 def prepare(
     samples: Samples,
-    n_clusters: int,
-    nan: str,
-    standardize: bool | None,
-    random_state: Any,
-    metric: Metric = Metric(),
-    omission: str = OMISSION,
-    workspace: float | None = 0,
+    settings: Preparation,
+    needs: Needs = Needs(),
     checkpoint: Checkpoint | None = None,
 ) -> Prepared:
-    """Read every row once, and refuse data that cannot give `n_clusters` clusters.
-
-    workspace : the bytes that the work needs beside the rows; None if they are not worth holding
-    """
-    check_choice("nan", nan, ("raise", "omit"))
-    seed, (n_rows, n_features) = resolve_seed(random_state), samples.shape
+    """Check every row, learn the preprocessing, and refuse data that cannot be clustered."""
+    check_choice("nan", settings.nan, ("raise", "omit"))
+    seed = resolve_seed(settings.random_state)
     seed = seed if checkpoint is None else checkpoint.random_state(seed)
-    check_enough_rows(n_rows, 0, n_clusters)
-    omit, n_bytes = nan == "omit", n_rows * prepared_row_bytes(samples, standardize, metric)
-    hold = workspace is not None and would_hold(n_bytes, workspace)
+    n_rows, n_features = samples.shape
+    check_enough_rows(n_rows, 0, needs.least_rows)
+    metric = needs.metric
+    omit = settings.nan == "omit"
+    n_bytes = n_rows * prepared_row_bytes(samples, settings, metric)
+    hold = needs.workspace is not None and would_hold(n_bytes, needs.workspace)
     dataset = Dataset(samples.data, samples.weights, omit, passes=hold)
     if samples.by_columns is not None:
         warn(
@@ -182,36 +211,36 @@ def prepare(
             "each read decodes every chunk many times. Run `daskcluster convert` on it once."
         )
 
-    def inspect() -> _Findings:
+    def inspect() -> Findings:
         arguments = stream(seed, Purpose.PILOT), working_type(samples.data.dtype)
-        found = dataset.reduce("check-rows", _inspect, *arguments, combine=_Findings.merge)
+        found = dataset.reduce("check-rows", _inspect, *arguments, combine=Findings.merge)
         summary = found.summary._replace(weight=float(found.weight.value[0]))
         if summary.n_rows == summary.missing.count:
             _refuse_empty_features(samples)
-        refuse_flaws(summary, omission=omission)
-        check_enough_rows(summary.n_rows, n_rows - summary.n_rows, n_clusters)
+        refuse_flaws(summary, omission=needs.omission)
+        check_enough_rows(summary.n_rows, n_rows - summary.n_rows, needs.least_rows)
         if summary.weight == 0:
             raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
         return found._replace(summary=summary)
 
-    scaling = None
-    if standardize:
-        first = inspect()
-        scaling, findings = _standardised(dataset, first)
-        dataset.transform("standardize", scale_block, scaling)
+    steps: dict[str, Step] = {}
+    findings = first = inspect() if settings.learners() else None
+    for name, learn in settings.learners().items():
+        steps[name], findings = learn(dataset, findings or inspect())
+        dataset.transform(name, apply_to_block, steps[name])
     if metric.cosine:
         dataset.transform("normalise", normalise_block)
-    if metric.cosine or not standardize:
+    if metric.cosine or findings is None:
         findings = inspect()
-    first = first if standardize else findings
+    first = first or findings
     summary, pilot = findings.summary, findings.pilot.rows
     has_ties = may_tie(first.pilot.rows)
     _check_powers(summary, metric)
-    if standardize is None:
+    if settings.standardize is None and not steps:
         check_columns(samples, summary, metric.cosine)
     n_omitted = n_rows - summary.n_rows
     if metric.cosine and n_omitted:
-        flaw = "have missing values or are all zeros" if nan == "omit" else "are all zeros"
+        flaw = "have missing values or are all zeros" if omit else "are all zeros"
         warn(f"{n_omitted:,} row(s) {flaw}, and so have no direction. They get label -1.")
     logger.info(
         "checked %s rows of %s features%s; %s",
@@ -223,9 +252,10 @@ def prepare(
     frame = ReferenceFrame.around(pilot, metric)._replace(has_ties=has_ties)
     data = f"{n_rows}x{n_features}-{first.checksum:016x}"
     if checkpoint is not None:
-        checkpoint.begin(data=f"{first.checksum:016x}" if standardize else data, seed=seed)
-    samples = confirmed(samples, first.blocks, omit, metric.cosine and not standardize)
-    return Prepared(samples, dataset, summary, pilot, frame, scaling, data, seed, checkpoint)
+        checkpoint.begin(data=f"{first.checksum:016x}" if steps else data, seed=seed)
+    samples = confirmed(samples, first.blocks, omit, metric.cosine and not steps)
+    learnt = Preprocessing(steps)
+    return Prepared(samples, dataset, summary, pilot, frame, learnt, data, seed, checkpoint)
 
 
 def quick_fingerprint(samples: Samples) -> str:
@@ -236,7 +266,7 @@ def quick_fingerprint(samples: Samples) -> str:
     return f"{rows.reduce('check-rows', rows_checksum, dtype, combine=operator.xor):016x}"
 
 
-def _standardised(dataset: Dataset, findings: _Findings) -> tuple[Scaling, _Findings]:
+def _learn_scaling(dataset: Dataset, findings: Findings) -> tuple[Scaling, Findings]:
     """Return the scaling, and what a pass over the scaled rows would find."""
     summary, pilot = findings.summary, findings.pilot
     # The summary's last bits depend on the blocks. Sums around a point that all share do not.

@@ -9,7 +9,8 @@ import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.fitting import Options, Outputs, describe, fit_and_write
 from daskcluster.cli.job import Job
-from daskcluster.methods.registry import load_method
+from daskcluster.methods.registry import load_result, method_named
+from daskcluster.methods.select_k import CRITERIA, KEEPS
 
 
 @click.command()
@@ -34,9 +35,7 @@ def kmeans(fitting: Options, **rest: Any) -> None:
 @options.table
 @click.option(
     "--criterion",
-    type=click.Choice(
-        ["view_field", "calinski_harabasz", "davies_bouldin", "silhouette", "inertia"]
-    ),
+    type=click.Choice(list(CRITERIA)),
     default="view_field",
     help="The score that chooses k.",
 )
@@ -51,7 +50,7 @@ def kmeans(fitting: Options, **rest: Any) -> None:
 @click.option("--balance", type=float, default=0.0, help="Penalty on unequal cluster radii.")
 @click.option(
     "--keep",
-    type=click.Choice(["converged", "best-round"]),
+    type=click.Choice(KEEPS),
     default="converged",
     help="Keep each k's restart of least inertia, or its round of best view-field score.",
 )
@@ -73,21 +72,19 @@ def select_k(
     outputs, settings = Outputs(table=table, **output), fitting | rest.pop("preparing")
     ks = sorted(set(rest["k"]))
     with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
-        from daskcluster.io.stores.run_store import FINDINGS
-        from daskcluster.methods.kmeans.method import KMeans
-        from daskcluster.methods.select_k.selection import choose_k
+        from daskcluster.base.storing import write_fitted
+        from daskcluster.methods.select_k.choice import FINDINGS
 
         samples = dc.open_samples(source, **reading)
-        model = KMeans(ks[-1], n_init=rest.pop("n_init"), checkpoint=job.checkpoint, **settings)
         if job.dry_run:
-            return job.print_plan(model._plan(samples, ks))
-        choice = choose_k(model, samples, **rest)
-        outputs.write(partial(choice.model._write_fitted, samples, choice=choice))
+            method = method_named("KMeans")(ks[-1], n_init=rest["n_init"], **settings)
+            return job.print_plan(method.plan(samples, ks))
+        choice = dc.select_k(samples, checkpoint=job.checkpoint, **settings, **rest)
+        result = choice.results[choice.best_k]
+        outputs.write(partial(write_fitted, result, samples), choice.contents())
     evidence = {name: getattr(choice, name) for name in ("best_k", *FINDINGS)}
     scores = choice.scores.reset_index().to_dict("records")
-    job.print_result(
-        str(choice), **describe(choice.model), **evidence, scores=scores, **outputs.named()
-    )
+    job.print_result(str(choice), **describe(result), **evidence, scores=scores, **outputs.named())
 
 
 @click.command()
@@ -114,14 +111,15 @@ def predict(
     """Label INPUT with the model in RUN."""
     outputs = Outputs(table=table, **output)
     with job.running(source, partial(outputs.check, job.checkpoint, source, run)):
-        model = load_method(run)
-        model.nan = nan or model.nan
-        samples = model._open_new(source, **reading)
-        if job.dry_run:
-            from daskcluster.base.planning import plan_passes
+        from daskcluster.base.planning import plan_passes
+        from daskcluster.base.storing import write_new
 
+        result = load_result(run)
+        result.method.nan = nan or result.method.nan
+        samples = result.open_new(source, **reading)
+        if job.dry_run:
             return job.print_plan(plan_passes(samples, len(outputs.paths)))
-        outputs.write(partial(model.write_labels, samples, checkpoint=job.checkpoint))
+        outputs.write(partial(write_new, result, samples), job.checkpoint)
     job.print_result(
         f"Labelled {samples.shape[0]:,} rows", n_rows=samples.shape[0], **outputs.named()
     )

@@ -41,21 +41,22 @@ class Outputs(NamedTuple):
             if not receipt or receipt["scope"].get("k") != ks:
                 check_output(path, self.overwrite, "file" if table_format(path) else "store")
 
-    def write(self, write: Callable[..., None]) -> None:
+    def write(self, write: Callable[..., None], *more: Any) -> None:
         for path in self.paths:
             logger.info("writing %s", path)
-            write(path, overwrite=self.overwrite)
+            write(path, self.overwrite, *more)
 
 
-def describe(model: Any) -> dict[str, Any]:
-    sizes = model.cluster_sizes_
+def describe(result: Any) -> dict[str, Any]:
+    from daskcluster.base.storing import plain_values
+
     return {
-        "method": type(model).__name__,
-        "n_rows": sizes.sum() + model.n_omitted_,
-        "n_features": model.n_features_in_,
-        "n_clusters": len(sizes),
-        "cluster_sizes": sizes,
-    } | {name.rstrip("_"): getattr(model, name) for name in model._stored_values}
+        "method": result.method.name,
+        "n_rows": len(result.labels.values),
+        "n_features": result.n_features,
+        "n_clusters": len(result.sizes),
+        "cluster_sizes": result.sizes,
+    } | plain_values(result)
 
 
 def fit_and_write(
@@ -70,9 +71,13 @@ def fit_and_write(
 ) -> None:
     outputs = Outputs(table=table, **output)
     with job.running(source, partial(outputs.check, job.checkpoint, source)):
+        from daskcluster.base.fitting import fit
+        from daskcluster.base.storing import write_fitted
+
         samples = dc.open_samples(source, **reading)
-        model = method_named(estimator)(checkpoint=job.checkpoint, **preparing, **settings)
+        method = method_named(estimator)(checkpoint=job.checkpoint, **preparing, **settings)
         if job.dry_run:
-            return job.print_plan(model._plan(samples))
-        outputs.write(partial(model.fit(samples)._write_fitted, samples))
-    job.print_result(model._facts(), **describe(model), **outputs.named())
+            return job.print_plan(method.plan(method.open(samples)))
+        result = fit(method, samples)
+        outputs.write(partial(write_fitted, result, samples))
+    job.print_result(result.facts(), **describe(result), **outputs.named())

@@ -8,26 +8,28 @@ import click
 import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.job import Job
-from daskcluster.methods.registry import load_method
+from daskcluster.methods.registry import load_result
 
 _EXACT_ROWS = 200_000
 _LOWER_IS_BETTER = ("davies_bouldin", "clustering_error")
 _CSV_OPTIONS = ("delimiter", "header_line", "skip_rows", "encoding")
 
 
-def _labels_of(samples: Any, labels: Any, model: Any) -> Any:
+def _labels_of(samples: Any, labels: Any, result: Any) -> Any:
     """Return a run's labels for these rows; or, without ids, refuse rows that it did not label."""
-    from daskcluster.base.preparing import prepare
+    from daskcluster.base.preparing import Needs, Preparation, prepare
     from daskcluster.io.ids import places_by_id
 
     values = labels.in_order_of(samples.rows)
-    if model._labelling is None or places_by_id(labels.rows, samples.rows) is not None:
+    if result.labels is None or places_by_id(labels.rows, samples.rows) is not None:
         return values
-    if (model._label(samples)[0] == values).all():
+    if (result.label(samples).values == values).all():
         return values
     # A solver's own labels for its rows need not be those that its rule would give them.
-    seen = prepare(samples, 1, model.nan, bool(model.standardize), 0, model._metric, workspace=None)
-    if seen.fingerprint != model.fingerprint_:
+    method = result.method
+    settings = Preparation(nan=method.nan, standardize=bool(method.standardize), random_state=0)
+    seen = prepare(samples, settings, Needs(metric=method.distance))
+    if seen.fingerprint != result.fitted["fingerprint_"]:
         raise dc.InputError(
             "INPUT is not the data that RUN labelled, or is in another order, and no ids say "
             "which row is which. Give that data, or label this with predict first."
@@ -59,21 +61,20 @@ def score(
     """Score the labels in RUN: by the rows of INPUT, against true labels, or both."""
     from daskcluster.base.display import number
     from daskcluster.io.label_files import read_labels
-    from daskcluster.io.labels import Labels
     from daskcluster.metrics.external import contingency, scores_of
 
     if not (source or truth):
         raise dc.InputError("Give INPUT, or true labels with --truth, or both.")
     scores: dict[str, float] = {}
     with job.running(run):
-        model = load_method(run)
-        samples = model._open_new(source, **reading) if source else None
+        result = load_result(run)
+        samples = result.open_new(source, **reading) if source else None
         if samples and sample_size is None and samples.shape[0] > _EXACT_ROWS:
             raise dc.InputError(
                 f"Silhouette and Dunn compare all pairs of the {samples.shape[0]:,} rows. "
                 f"Pass --sample-size 20000, or --sample-size {samples.shape[0]} for exact values."
             )
-        if model._labelling is None and samples is None:
+        if result.labels is None and samples is None:
             raise dc.InputError(f"{run} holds a model but no labels. Give INPUT for it to label.")
         if job.dry_run:
             from daskcluster.base.planning import plan_passes
@@ -82,16 +83,14 @@ def score(
                 raise dc.InputError("A dry run plans the passes over INPUT; give that too.")
             pairs = min(sample_size or _EXACT_ROWS, samples.shape[0]) * samples.shape[1] * 16
             return job.print_plan(plan_passes(samples, 4, workspace=pairs))
-        labels = Labels(*model._labelling or model._label(samples))
+        labels = result.labels or result.label(samples)
         if truth or truth_column:
             table_options = {} if truth else {name: reading[name] for name in _CSV_OPTIONS}
             classes = read_labels(truth or str(source), truth_column, labels.rows, **table_options)
             scores |= scores_of(contingency(classes, labels))
         if samples:
-            metric = {
-                name: getattr(model, name) for name in ("metric", "p") if hasattr(model, name)
-            }
-            rows = model._as_seen(samples), _labels_of(samples, labels, model)
+            metric = {k: v for k, v in result.method.settings().items() if k in ("metric", "p")}
+            rows = result.preprocessed(samples), _labels_of(samples, labels, result)
             scores = dc.metrics.internal_scores(*rows, sample_size=sample_size, **metric) | scores
         left_out = float((labels.values < 0).mean())
     better = dict.fromkeys(scores, "higher") | dict.fromkeys(_LOWER_IS_BETTER, "lower")

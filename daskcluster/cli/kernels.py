@@ -9,18 +9,19 @@ import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.fitting import Options, Outputs, fit_and_write
 from daskcluster.cli.job import Job
+from daskcluster.methods.max_margin import INITS, KERNEL_REPAIRS, SOLVERS
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 _KERNELS = ["rbf", "laplacian", "linear", "polynomial", "tanh", "truncated-l1"]
 
 _shape = options.group(
     "shape",
-    options.option("--sigma", type=_POSITIVE, help="The kernel's width.  [default: from the data]"),
-    options.option("--degree", type=_POSITIVE, default=3.0, help="For the polynomial kernel."),
-    options.option(
+    click.option("--sigma", type=_POSITIVE, help="The kernel's width.  [default: from the data]"),
+    click.option("--degree", type=_POSITIVE, default=3.0, help="For the polynomial kernel."),
+    click.option(
         "--coef0", type=float, help="The offset.  [default: 1 for polynomial, 0 for tanh]"
     ),
-    options.option("--noise", type=float, default=0.0, help="Add this much symmetric noise."),
+    click.option("--noise", type=float, default=0.0, help="Add this much symmetric noise."),
 )
 
 
@@ -87,16 +88,14 @@ def spectral(shape: Options, **rest: Any) -> None:
 @_kernel_method
 @click.option(
     "--method",
-    type=click.Choice(["ikmmc", "clip", "flip", "shift"]),
+    type=click.Choice(KERNEL_REPAIRS),
     default="ikmmc",
     help="Learn a proxy for an indefinite kernel, or change its negative eigenvalues.",
 )
-@click.option(
-    "--solver", type=click.Choice(["fast", "sip"]), default="fast", help="sip is the paper's."
-)
+@click.option("--solver", type=click.Choice(SOLVERS), default="fast", help="sip is the paper's.")
 @click.option(
     "--init",
-    type=click.Choice(["search", "kernel-kmeans", "random"]),
+    type=click.Choice(INITS),
     default="search",
     help="Where the labels start.",
 )

@@ -10,31 +10,32 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click import option
 
 from daskcluster.cli.job import Job
 from daskcluster.cli.settings_file import apply_settings
+from daskcluster.compute.metric import METRICS
 from daskcluster.errors import MOST_KS
+from daskcluster.methods.kmeans import INITS
 
 Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 
-def group(
-    name: str, *options: click.Option, kind: Callable[..., Any] = dict
-) -> Callable[[Command], Command]:
+def group(name: str, *options: Decorator, kind: Callable[..., Any] = dict) -> Decorator:
+    def with_options(command: Command) -> Command:
+        return functools.reduce(lambda inner, add: add(inner), options[::-1], command)
+
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def bundled(**values: Any) -> None:
-            bundle = {str(o.name): values.pop(str(o.name)) for o in options if o.expose_value}
+            own = click.command(name)(with_options(lambda: None)).params
+            bundle = {str(o.name): values.pop(str(o.name)) for o in own if o.expose_value}
             command(**values, **{name: kind(**bundle)})
 
-        bundled.__click_params__ = [*getattr(command, "__click_params__", []), *options[::-1]]  # type: ignore[attr-defined]
-        return bundled
+        return with_options(bundled)
 
     return decorate
-
-
-def option(*names: str, **settings: Any) -> click.Option:
-    return click.Option(names, **settings)
 
 
 def parse_ks(text: str) -> list[int]:
@@ -133,7 +134,7 @@ output = group(
     option("--overwrite", is_flag=True, help="Replace an earlier result, once this one is whole."),
 )
 
-table = click.option(
+table = option(
     "--table", metavar="FILE", help="Also write ids and labels as a .parquet, .csv or .tsv table."
 )
 
@@ -141,14 +142,14 @@ fitting = group(
     "fitting",
     option(
         "--metric",
-        type=click.Choice(["euclidean", "cosine", "manhattan", "minkowski"]),
+        type=click.Choice(METRICS),
         default="euclidean",
         help="The distance; each centre minimises it.",
     ),
     option("--p", type=float, help="The power for --metric minkowski."),
     option(
         "--init",
-        type=click.Choice(["auto", "k-means++", "k-means||", "random"]),
+        type=click.Choice(INITS),
         default="auto",
         help="How each run starts; auto searches samples for a good optimum.",
     ),
@@ -231,8 +232,8 @@ long_job = group(
 
 def landmark_method(command: Command) -> Command:
     """Give a command the options of a method that solves landmarks and labels the rest."""
-    k = click.option("--k", "n_clusters", type=COUNT, required=True, help="How many clusters.")
-    landmarks = click.option(
+    k = option("--k", "n_clusters", type=COUNT, required=True, help="How many clusters.")
+    landmarks = option(
         "--landmarks", "n_landmarks", type=COUNT, help="Rows to solve on.  [default: by size]"
     )
     return source(k(output(table(landmarks(preparing(reading(long_job(command))))))))

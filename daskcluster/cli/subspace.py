@@ -6,19 +6,20 @@ import click
 
 from daskcluster.cli import options
 from daskcluster.cli.fitting import fit_and_write
+from daskcluster.methods.subspace import CODINGS, LOSSES
 
 
 @click.command()
 @options.landmark_method
 @click.option(
     "--method",
-    type=click.Choice(["dessc", "srr", "ssc", "ensc", "omp", "lsr", "lrr", "bdr"]),
+    type=click.Choice(CODINGS),
     default="dessc",
     help="How each row is written by the others.",
 )
 @click.option(
     "--loss",
-    type=click.Choice(["squared", "robust"]),
+    type=click.Choice(LOSSES),
     default="squared",
     help="robust suits shadows.",
 )

@@ -52,12 +52,8 @@ class Scaling(NamedTuple):
         _fill_scaled(frozen(rows), frozen(self.mean), frozen(self.scale), scaled)
         return scaled
 
-    def undo(self, centers: np.ndarray) -> np.ndarray:
-        return centers * self.scale + self.mean
-
-
-def scale_block(block: Block, scaling: Scaling) -> Block:
-    return block.with_rows(scaling.apply(block.rows))
+    def undo(self, points: np.ndarray) -> np.ndarray:
+        return points * self.scale + self.mean
 
 
 def normalise_block(block: Block) -> Block:

@@ -1,12 +1,12 @@
-"""Open a saved model or a run store."""
+"""Every method, by its estimator's name. Each is imported only when asked for."""
 
 from importlib import import_module
+from os import PathLike
 from typing import Any
 
 from daskcluster.errors import InputError
-from daskcluster.io.paths import AnyPath
 
-_FOLDERS = {
+FOLDERS = {
     "KMeans": "kmeans",
     "KernelKMeans": "kernel_kmeans",
     "MaxMarginClustering": "max_margin",
@@ -15,20 +15,23 @@ _FOLDERS = {
 }
 
 
-def method_named(name: str, as_estimator: bool = False) -> Any:
-    """Return a method's class: by itself, or with scikit-learn's conventions."""
-    if name not in _FOLDERS:
+def method_named(name: str) -> Any:
+    if name not in FOLDERS:
         raise InputError(f"The store holds an unknown model, {name}. Upgrade daskcluster.")
-    module = "scikit_learn" if as_estimator else f"{_FOLDERS[name]}.method"
-    return getattr(import_module(f"daskcluster.methods.{module}"), name)
+    return getattr(import_module(f"daskcluster.methods.{FOLDERS[name]}.method"), f"{name}Method")
 
 
-def load_method(path: AnyPath, as_estimator: bool = False) -> Any:
-    from daskcluster.io.stores.run_store import read_run
-
-    return read_run(path, lambda name: method_named(name, as_estimator))
+def estimator_named(name: str) -> Any:
+    return getattr(import_module(f"daskcluster.methods.{FOLDERS[name]}.estimator"), name)
 
 
-def load(path: AnyPath) -> Any:
+def load_result(path: str | PathLike[str]) -> Any:
+    from daskcluster.base.storing import read_result
+
+    return read_result(path, method_named)
+
+
+def load(path: str | PathLike[str]) -> Any:
     """Return the fitted model in a store. From a run store it also has lazy `labels_`."""
-    return load_method(path, as_estimator=True)
+    result = load_result(path)
+    return estimator_named(result.method.name).from_result(result)

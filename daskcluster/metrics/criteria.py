@@ -48,13 +48,3 @@ def worst_overlaps(radii: np.ndarray, middles: np.ndarray, p: float) -> float:
 def davies_bouldin(partition: Partition) -> float:
     """Lower is better."""
     return worst_overlaps(*radii_and_middles(partition), partition.p)
-
-
-# +1 where higher is better.
-CRITERIA = {
-    "view_field": 1,
-    "inertia": -1,
-    "calinski_harabasz": 1,
-    "davies_bouldin": -1,
-    "silhouette": 1,
-}

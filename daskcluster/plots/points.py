@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.patheffects import withStroke
 
+from daskcluster.base.result import Result
 from daskcluster.compute.conversion import as_working_rows
 from daskcluster.engine.gather import glimpse
 from daskcluster.errors import InputError
@@ -23,15 +24,15 @@ class _Plane(NamedTuple):
     names: tuple[str, str]
 
     @classmethod
-    def through(cls, rows: np.ndarray, model: Any) -> "_Plane":
+    def through(cls, rows: np.ndarray, result: Result) -> "_Plane":
         n_features = rows.shape[1]
         if n_features <= 2:
-            names = getattr(model, "feature_names_in_", ["feature 0", "feature 1"])
+            names = result.features.names or ["feature 0", "feature 1"]
             axes = np.eye(n_features, 2)
             return cls(np.zeros(n_features), axes, axes.T, (plain(names[0]), plain(names[-1])))
         from sklearn.utils.extmath import randomized_svd
 
-        origin, scale = rows.mean(axis=0), getattr(model, "scale_", np.ones(n_features))
+        origin, scale = rows.mean(axis=0), result.fitted.get("scale_", np.ones(n_features))
         scaled = (rows - origin) / scale
         _, values, axes = randomized_svd(np.vstack([scaled, 0 * origin]), 2, random_state=0)
         shares = values**2 / max((scaled**2).sum(), 1e-300)
@@ -46,19 +47,19 @@ class _Plane(NamedTuple):
 
 
 def _draw_rows(
-    model: Any, X: Any, ax: Any, max_points: int, title: str, alpha: float
+    result: Result, X: Any, ax: Any, max_points: int, title: str, alpha: float
 ) -> tuple[Any, _Plane]:
-    samples = model._open_new(X)
+    samples = result.open_new(X)
     rows = as_working_rows(glimpse(samples.data, max_points)).astype(np.float64)
     rows = rows[np.isfinite(rows).all(axis=1)]
     if len(rows) == 0:
         raise InputError("None of the sampled rows is complete, so there is nothing to draw.")
-    plane, ax = _Plane.through(rows, model), new_axes(ax)
+    plane, ax = _Plane.through(rows, result), new_axes(ax)
     points, names = plane.project(rows), plane.names
     if rows.shape[1] == 1:
         points[:, 1], names = np.random.default_rng(0).uniform(-1, 1, len(rows)), (names[0], "")
         ax.set_yticks([])
-    colors = cluster_colors(len(model.cluster_sizes_))[model.predict(rows)]
+    colors = cluster_colors(len(result.sizes))[result.predict(result.open_new(rows))]
     size = np.clip(12_000 / len(rows), 2, 18)
     ax.scatter(*points.T, c=colors, s=size, alpha=alpha, linewidths=0, rasterized=True)
     if len(rows) < samples.shape[0]:
@@ -85,9 +86,10 @@ def _mark_centers(ax: Any, points: np.ndarray) -> None:
 
 def clusters(model: Any, X: Any, ax: Any = None, *, max_points: int = 10_000) -> Any:
     """Draw rows coloured by cluster, with the centres; projected if there are many features."""
-    ax, plane = _draw_rows(model, X, ax, max_points, "Clusters", alpha=0.7)
-    if hasattr(model, "cluster_centers_"):
-        _mark_centers(ax, plane.project(model.cluster_centers_))
+    result = Result.of(model)
+    ax, plane = _draw_rows(result, X, ax, max_points, "Clusters", alpha=0.7)
+    if result.centers is not None:
+        _mark_centers(ax, plane.project(result.centers))
     return ax
 
 
@@ -96,13 +98,14 @@ def center_paths(model: Any, X: Any, ax: Any = None, *, max_points: int = 10_000
 
     A default fit makes few of those; fit with init="random" to see long paths.
     """
-    if not hasattr(model, "center_history_"):
+    result = Result.of(model)
+    if "center_history_" not in result.fitted:
         raise InputError(
             "This model kept no history: only k-means with k x features <= 16,384 does."
         )
-    title = f"Centres' paths over {model.n_iter_} iteration(s)"
-    ax, plane = _draw_rows(model, X, ax, max_points, title, alpha=0.35)
-    paths = plane.project(model.center_history_)
+    title = f"Centres' paths over {result.fitted['n_iter_']} iteration(s)"
+    ax, plane = _draw_rows(result, X, ax, max_points, title, alpha=0.35)
+    paths = plane.project(result.fitted["center_history_"])
     for path, color in zip(paths.swapaxes(0, 1), cluster_colors(paths.shape[1]), strict=False):
         ax.plot(*path.T, color=color * (0.7, 0.7, 0.7, 1), linewidth=1.2, marker=".", markersize=6)
     starts = ax.scatter(*paths[0].T, s=45, c="white", edgecolors=INK, zorder=3)
@@ -113,16 +116,18 @@ def center_paths(model: Any, X: Any, ax: Any = None, *, max_points: int = 10_000
 
 def boundaries(model: Any, X: Any, ax: Any = None, *, max_points: int = 10_000) -> Any:
     """Shade where each cluster wins. With many features, this is a slice through their mean."""
-    title = "Cluster boundaries" + (" in this plane" if model.n_features_in_ > 2 else "")
-    ax, plane = _draw_rows(model, X, ax, max_points, title, alpha=0.9)
-    if hasattr(model, "cluster_centers_"):
-        _mark_centers(ax, plane.project(model.cluster_centers_))
+    result = Result.of(model)
+    title = "Cluster boundaries" + (" in this plane" if result.n_features > 2 else "")
+    ax, plane = _draw_rows(result, X, ax, max_points, title, alpha=0.9)
+    if result.centers is not None:
+        _mark_centers(ax, plane.project(result.centers))
     extent = (*ax.get_xlim(), *ax.get_ylim())
-    side = min(_GRID, int(np.sqrt(2**25 / model.n_features_in_)))
+    side = min(_GRID, int(np.sqrt(2**25 / result.n_features)))
     xs, ys = np.linspace(extent[0], extent[1], side), np.linspace(extent[2], extent[3], side)
     grid = np.stack(np.meshgrid(xs, ys), axis=-1)
-    labels = model.predict(grid.reshape(-1, 2) @ plane.back + plane.origin).reshape(side, side)
-    shades = cluster_colors(len(model.cluster_sizes_))[labels]
+    points = result.open_new(grid.reshape(-1, 2) @ plane.back + plane.origin)
+    labels = result.predict(points).reshape(side, side)
+    shades = cluster_colors(len(result.sizes))[labels]
     shades[..., 3] = 0.18
     shades[
         (np.diff(labels, axis=0, append=labels[-1:]) != 0)

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from daskcluster.base.display import number
+from daskcluster.base.result import Result
 from daskcluster.errors import InputError
-from daskcluster.metrics.criteria import CRITERIA
+from daskcluster.methods.select_k import CRITERIA
 from daskcluster.plots.style import (
     ACCENT,
     INK,
@@ -82,7 +83,7 @@ def views(choice: Any, ax: Any = None) -> Any:
 
 def cluster_sizes(model: Any, ax: Any = None) -> Any:
     """Draw how many of the fitted rows each cluster has."""
-    ax, sizes = new_axes(ax), model.cluster_sizes_
+    ax, sizes = new_axes(ax), Result.of(model).sizes
     if len(sizes) <= 200:
         ax.bar(range(len(sizes)), sizes, color=cluster_colors(len(sizes))[:-1])
     else:
@@ -96,9 +97,10 @@ def cluster_sizes(model: Any, ax: Any = None) -> Any:
 
 def centers(model: Any, ax: Any = None) -> Any:
     """Draw the centres: as curves along a cube's one feature axis, and otherwise as a heat map."""
-    if not hasattr(model, "cluster_centers_"):
-        raise InputError(f"{type(model).__name__} has no centres to draw.")
-    ax, values, features = new_axes(ax), model.cluster_centers_, model._features
+    result = Result.of(model)
+    if result.centers is None:
+        raise InputError(f"{result.method.name} has no centres to draw.")
+    ax, values, features = new_axes(ax), result.centers, result.features
     dim, n_clusters = features.dims[0], len(values)
     along = np.asarray(features.coords[dim][1]) if dim in features.coords else np.array("")
     if along.dtype.kind in "iufM" and along.shape == values.shape[1:] and n_clusters <= 18:
@@ -108,7 +110,7 @@ def centers(model: Any, ax: Any = None) -> Any:
         ax.tick_params("x", labelrotation=30 * (along.dtype.kind == "M"))
         return finish(ax, "Centres", plain(dim))
 
-    offsets = values - np.average(values, axis=0, weights=model.cluster_sizes_)
+    offsets = values - np.average(values, axis=0, weights=result.sizes)
     reach = np.abs(offsets).max(axis=0)
     shown = ax.imshow(
         offsets / np.where(reach > 0, reach, 1),
@@ -125,7 +127,7 @@ def centers(model: Any, ax: Any = None) -> Any:
     if named:
         ax.set_xticks(
             range(values.shape[1]),
-            map(plain, features.names),
+            map(plain, features.names or ()),
             rotation=45,
             ha="right",
             rotation_mode="anchor",

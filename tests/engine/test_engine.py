@@ -175,7 +175,7 @@ def test_started_workers_listen_on_loopback_only(connect):
 )
 def test_a_plan_foretells_the_passes(streaming, model):
     lazy, reads = counting_reads(overlapping(40_000, 4, 5), 10_000)
-    plan = model.set_params(random_state=0)._plan(dc.open_samples(lazy))
+    plan = model.set_params(random_state=0).plan(dc.open_samples(lazy))
     assert not reads
     np.asarray(model.fit_predict(lazy))
     assert len(reads) == plan.passes + plan.passes_each_iteration * getattr(model, "n_iter_", 0)
@@ -191,7 +191,7 @@ def test_a_plan_foretells_the_memory(share, monkeypatch):
     model.fit(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < model._plan(dc.open_samples(rows)).worker_bytes < 4 * peak
+    assert peak < model.plan(dc.open_samples(rows)).worker_bytes < 4 * peak
 
 
 def test_a_control_group_limits_the_memory(tmp_path):

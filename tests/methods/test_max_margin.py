@@ -30,7 +30,10 @@ def fit(matrix, n_clusters=2, **settings):
 def test_the_proxy_matches_a_dense_decomposition(noisy, rank, rho):
     values, vectors = np.linalg.eigh(noisy)
     kept = np.argsort(-abs(values))[:rank]
-    values, vectors, v = values[kept], vectors[:, kept], np.random.default_rng(0).normal(size=120)
+    values, v = (
+        np.where(np.isin(range(120), kept), values, 0),
+        np.random.default_rng(0).normal(size=120),
+    )
     base = vectors * values @ vectors.T
     proxy = dense_proxy(base, v, rho)
     product, h = ProxyKernel(values, vectors, rho).apply(v)

@@ -13,7 +13,7 @@ from daskcluster.engine.resources import (
     slurm_count,
     usable_cores,
 )
-from daskcluster.errors import InputError, refuse_any
+from daskcluster.errors import InputError
 
 _THREADS_EACH = 8  # more would wait for one another's turn in Python
 _NODE_SHARE = 0.9  # of its memory; the rest is for the scheduler and the client
@@ -40,21 +40,23 @@ class Request(NamedTuple):
         # A step is already one task of many.
         spans_nodes = slurm_count("JOB_NUM_NODES") > 1 and not in_slurm_step()
         default = "allocation" if spans_nodes and not self.scheduler else "local"
-        cluster, sized = self.cluster or default, self.workers or self.threads or self.memory_limit
-        refusals = {
-            "--scheduler joins a cluster, so it cannot go with options that start one, such as "
-            "--workers; give only one.": self.scheduler and (sized or self.cluster),
-            "--memory-limit applies to each of --workers; give that too.": self.memory_limit
-            and cluster == "local"
-            and not self.workers,
-            "--cluster-option is for a queue, such as --cluster slurm.": self.cluster_options
-            and not self.is_queued,
-            "--cluster allocation works only inside a Slurm job. Use sbatch or salloc, or "
-            "--cluster slurm.": cluster == "allocation" and not slurm_count("JOB_NUM_NODES"),
-            "Under MPI the number of ranks sets that of workers; leave out --workers.": self.workers
-            and cluster == "mpi",
-        }
-        refuse_any(refusals)
+        cluster = self.cluster or default
+        if self.scheduler and (self.workers or self.threads or self.memory_limit or self.cluster):
+            raise InputError(
+                "--scheduler joins a cluster, so it cannot go with options that start one, such as "
+                "--workers; give only one."
+            )
+        if self.memory_limit and cluster == "local" and not self.workers:
+            raise InputError("--memory-limit applies to each of --workers; give that too.")
+        if self.cluster_options and not self.is_queued:
+            raise InputError("--cluster-option is for a queue, such as --cluster slurm.")
+        if cluster == "allocation" and not slurm_count("JOB_NUM_NODES"):
+            raise InputError(
+                "--cluster allocation works only inside a Slurm job. Use sbatch or salloc, or "
+                "--cluster slurm."
+            )
+        if self.workers and cluster == "mpi":
+            raise InputError("Under MPI the ranks set the number of workers; leave out --workers.")
         return self._replace(cluster=cluster)
 
     def on_this_node(self) -> Capacity:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from daskcluster.base.preparing import prepare
+from daskcluster.base.preparing import Needs, Preparation, prepare
+from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.conversion import as_working_rows, working_type
 from daskcluster.compute.draws import Purpose, stream
-from daskcluster.compute.scaling import Scaling
 from daskcluster.engine.arrays import FilledInPlace
 from daskcluster.engine.chunks import run_on_chunk_pairs
 from daskcluster.engine.graphs import unique_name
@@ -23,10 +23,12 @@ from daskcluster.io.stores.publishing import check_output, check_room
 from daskcluster.io.stores.zarr_writing import create_array, intact_chunks, new_store
 from daskcluster.methods.kernel.functions import Kernel, add_noise
 
+_NEEDS = Needs(omission="drop those rows")
+
 
 class _Tiler(NamedTuple):
     kernel: Kernel
-    scaling: Scaling | None
+    preprocessing: Preprocessing
     noise: float
     noise_key: int
     dtype: np.dtype
@@ -34,9 +36,7 @@ class _Tiler(NamedTuple):
     def __call__(
         self, rows: np.ndarray, numbers: np.ndarray, others: np.ndarray, other_numbers: np.ndarray
     ) -> np.ndarray:
-        rows, others = as_working_rows(rows), as_working_rows(others)
-        if self.scaling is not None:
-            rows, others = self.scaling.apply(rows), self.scaling.apply(others)
+        rows, others = (self.preprocessing.apply(as_working_rows(side)) for side in (rows, others))
         with np.errstate(over="ignore"):
             tile = np.ascontiguousarray(self.kernel.tile(rows, others, self.dtype))
         if self.kernel.kernel not in ("rbf", "laplacian") and not np.isfinite(tile).all():
@@ -68,19 +68,11 @@ def _prepare(
     dtype = working_type(samples.data.dtype) if dtype is None else np.dtype(dtype)
     if dtype not in (np.float32, np.float64):
         raise InputError(f"dtype is {dtype}; choose float32 or float64.")
-    prepared = prepare(
-        samples,
-        1,
-        "raise",
-        standardize,
-        random_state,
-        omission="drop those rows",
-        workspace=None,
-        checkpoint=checkpoint,
-    )
+    preparation = Preparation(standardize=standardize, random_state=random_state)
+    prepared = prepare(samples, preparation, _NEEDS, checkpoint)
     noise_key = stream(prepared.seed, Purpose.NOISE)
     return samples, _Tiler(
-        spec.fitted_to(prepared.pilot), prepared.scaling, noise, noise_key, dtype
+        spec.fitted_to(prepared.pilot), prepared.preprocessing, noise, noise_key, dtype
     )
 
 
@@ -112,7 +104,7 @@ def kernel_matrix(
 
     With `Y`, return the kernel between the rows of X and those of Y, which then sets the default
     width and the scaling: `kernel_matrix(new, fitted)` is what a precomputed model predicts from.
-    `dtype` is by default that of the rows. See `KernelClusterer` for the other keywords.
+    `dtype` is by default that of the rows. See `KernelEstimator` for the other keywords.
     """
     if Y is not None and noise:
         raise InputError("noise perturbs a square matrix symmetrically, so it cannot go with Y.")
@@ -124,7 +116,7 @@ def kernel_matrix(
     if Y is not None:
         rows = read_like(X, columns.features, columns.reading, "the kernel with Y")
         rows.rows.check_order("a kernel matrix")
-        prepare(rows, 1, "raise", False, 0, omission="drop those rows", workspace=None)
+        prepare(rows, Preparation(standardize=False, random_state=0), _NEEDS)
     (left, numbers), (right, other_numbers) = (
         _in_tiles(rows.data, chunks),
         _in_tiles(columns.data, chunks),

@@ -1,13 +1,13 @@
-"""The base of the estimators that see rows through a kernel."""
+"""The base of the methods that see rows through a kernel."""
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from daskcluster.base.estimator import RowFunction
-from daskcluster.base.landmarks import LandmarkClusterer, draw_landmarks, landmark_numbers
-from daskcluster.base.preparing import OMISSION, Prepared
+from daskcluster.base.landmarks import LandmarkMethod, draw_landmarks, landmark_numbers
+from daskcluster.base.method import Fitted, RowFunction
+from daskcluster.base.preparing import Needs, Prepared
 from daskcluster.compute.draws import Purpose, stream
 from daskcluster.compute.ties import by_first_row
 from daskcluster.engine.tasks import run_one
@@ -21,40 +21,33 @@ from daskcluster.methods.kernel.functions import GIVEN, Kernel
 _LANDMARKS, _SOLVED_WHOLE = 2000, 3000
 
 
-class KernelClusterer(LandmarkClusterer):
-    """Parameters that the kernel methods share.
+class Solved(NamedTuple):
+    """What a solver makes of the landmarks."""
 
-    kernel : str, callable, dict, or a list of them
-        "rbf", "laplacian", "linear", "polynomial", "tanh", "truncated-l1"; a function of two
-        arrays of rows; or "precomputed" or "dissimilarity" if X is that square matrix. A dict has
-        its own `kernel`, `sigma`, `degree` and `coef0`. Several are combined by how clean each is.
-    sigma : float or None
-        The kernel's width; by default from the data.
-    degree, coef0 : float
-        For "polynomial" and "tanh".
-    noise : float
-        Perturb the kernel among the landmarks by this much symmetric Gaussian noise.
-    n_landmarks : int or None
-        The rows to solve on. By default all of up to 3,000, and otherwise 2,000 or 50 a cluster.
-    nan, standardize, random_state, checkpoint : as for `KMeans`
-    """
+    labels: np.ndarray
+    coefficients: np.ndarray  # of `KernelRule`, like the next
+    intercepts: np.ndarray
+    fitted: Fitted
 
-    _stored_arrays: ClassVar = LandmarkClusterer._stored_arrays | {
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class KernelMethod(LandmarkMethod):
+    kernel: Any = "rbf"
+    sigma: float | None = None
+    degree: float = 3
+    coef0: float | None = None
+    noise: float = 0.0
+
+    stored_arrays: ClassVar = LandmarkMethod.stored_arrays | {
         "landmarks_": ("landmarks", ("landmark", "feature")),
         "coef_": ("coefficients", ("landmark", "cluster")),
         "intercept_": ("intercepts", ("cluster",)),
     }
-    _stored_values: ClassVar = (*LandmarkClusterer._stored_values, "kernels_", "kernel_weights_")
+    stored_values: ClassVar[tuple[str, ...]] = ("kernels_", "kernel_weights_")
     _n_matrices = 6  # of landmarks x landmarks, in the solver's workspace
     _local_width = False
-    kernel: Any
-    sigma: float | None
-    degree: float
-    coef0: float | None
-    noise: float
 
-    def _solve_block(self, block: KernelBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the landmarks' labels, and the coefficients and intercepts of `KernelRule`."""
+    def _solve_block(self, block: KernelBlock, seed: int) -> Solved:
         raise NotImplementedError
 
     def _kernels(self) -> list[Kernel]:
@@ -65,7 +58,7 @@ class KernelClusterer(LandmarkClusterer):
             raise InputError("kernel must list either precomputed matrices or kernels on features.")
         return kernels
 
-    def _side_by_side(self, X: Any) -> Any:
+    def as_input(self, X: Any) -> Any:
         """Join the matrices of several precomputed kernels."""
         kernels = self._kernels()
         if len(kernels) == 1 or not kernels[0].is_given or isinstance(X, Samples):
@@ -84,14 +77,11 @@ class KernelClusterer(LandmarkClusterer):
             rows=parts[0].rows,
         )
 
-    def _open_fitted(self, X: Any) -> Samples:
-        samples = open_samples(self._side_by_side(X))
+    def open(self, X: Any, weights: Any = None) -> Samples:
+        samples = open_samples(self.as_input(X), weights=weights)
         if self._kernels()[0].is_given:  # its columns are rows, whatever they are called
             return replace(samples, features=Axes(("feature",), samples.shape[1:]))
         return samples
-
-    def _open_new(self, X: Any, **reading: Any) -> Samples:
-        return super()._open_new(self._side_by_side(X), **reading)
 
     def _check_settings(self, samples: Samples) -> None:
         check_amount("noise", self.noise)
@@ -108,8 +98,11 @@ class KernelClusterer(LandmarkClusterer):
                 'standardize and nan="omit" apply to features, not to a precomputed matrix.'
             )
 
-    def _omission(self) -> str:
-        return "drop those rows and their columns" if self._kernels()[0].is_given else OMISSION
+    def needs(self, samples: Samples) -> Needs:
+        needs = super().needs(samples)
+        if self._kernels()[0].is_given:
+            return needs._replace(omission="drop those rows and their columns")
+        return needs
 
     def _default_landmarks(self, n_rows: int, n_features: int) -> int:
         return n_rows if n_rows <= _SOLVED_WHOLE else max(_LANDMARKS, 50 * self.n_clusters)
@@ -118,10 +111,10 @@ class KernelClusterer(LandmarkClusterer):
         width = n_landmarks if self._kernels()[0].is_given else n_features
         return 8.0 * n_landmarks * (self._n_matrices * n_landmarks + 3 * width)
 
-    def _solve(self, prepared: Prepared, n_landmarks: int) -> None:
+    def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
         kernels, n_rows, columns = self._kernels(), prepared.samples.shape[0], None
         if kernels[0].is_given:
-            numbers = landmark_numbers(n_rows, n_landmarks, self.seed_)
+            numbers = landmark_numbers(n_rows, n_landmarks, prepared.seed)
             columns = np.concatenate([numbers + i * n_rows for i in range(len(kernels))])
         _, _, numbers, rows = draw_landmarks(prepared, n_landmarks, columns)
         if (n_distinct := len({row.tobytes() for row in rows})) < self.n_clusters:
@@ -131,34 +124,37 @@ class KernelClusterer(LandmarkClusterer):
                 f"n_clusters={self.n_clusters}. Ask for fewer."
             )
         block = KernelBlock(
-            rows, numbers, kernels, noise=self.noise, noise_key=stream(self.seed_, Purpose.NOISE)
+            rows, numbers, kernels, noise=self.noise, noise_key=stream(prepared.seed, Purpose.NOISE)
         )
         if len(kernels) > 1 or (kernels[0].sigma is None and kernels[0].kernel not in GIVEN):
             block = run_one("fit-kernel", KernelBlock.completed, block, self._local_width)
-        labels, coefficients, intercepts = self._solve_block(block)
+        solved = self._solve_block(block, prepared.seed)
+        order = by_first_row(solved.labels, self.n_clusters)
+        return solved.fitted | {
+            "landmark_rows_": numbers,
+            "landmark_labels_": np.argsort(order).astype(np.int32)[solved.labels],
+            "coef_": solved.coefficients[:, order],
+            "intercept_": solved.intercepts[order],
+            "kernels_": [kernel._asdict() for kernel in block.kernels],
+            "kernel_weights_": list(block.weights),
+            **({} if kernels[0].is_given else {"landmarks_": rows}),
+        }
 
-        order = by_first_row(labels, self.n_clusters)
-        self.landmark_rows_, self.landmark_labels_ = (
-            numbers,
-            np.argsort(order).astype(np.int32)[labels],
-        )
-        self.coef_, self.intercept_ = coefficients[:, order], intercepts[order]
-        self.kernels_ = [kernel._asdict() for kernel in block.kernels]
-        self.kernel_weights_ = list(block.weights)
-        if not kernels[0].is_given:
-            self.landmarks_ = rows
-
-    def _labeller(self) -> RowFunction:
-        kernels = [Kernel(**fields) for fields in self.kernels_]
-        landmarks = getattr(self, "landmarks_", None), self.landmark_rows_, self.landmark_labels_
+    def labeller(self, fitted: Fitted) -> RowFunction:
         return KernelRule(
-            *landmarks, kernels, self.kernel_weights_, self.coef_, self.intercept_
+            landmarks=fitted.get("landmarks_"),
+            numbers=fitted["landmark_rows_"],
+            labels=fitted["landmark_labels_"],
+            kernels=[Kernel(**fields) for fields in fitted["kernels_"]],
+            weights=fitted["kernel_weights_"],
+            coefficients=fitted["coef_"],
+            intercepts=fitted["intercept_"],
         ).label
 
-    def _facts(self) -> dict[str, str]:
+    def facts(self, fitted: Fitted) -> dict[str, str]:
         names = [
             f"{getattr(k['kernel'], '__name__', k['kernel'])}"
             + (f" of width {k['sigma']:.4g}" if k["sigma"] else "")
-            for k in self.kernels_
+            for k in fitted["kernels_"]
         ]
-        return super()._facts() | {"Kernel": ", ".join(names)}
+        return super().facts(fitted) | {"Kernel": ", ".join(names)}

@@ -1,1 +1,3 @@
 """Exact k-means."""
+
+INITS = ("auto", "k-means++", "k-means||", "random")

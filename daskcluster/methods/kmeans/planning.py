@@ -1,7 +1,7 @@
 """What a k-means fit or a sweep over k would take."""
 
 from daskcluster.base.planning import Plan, checking_passes, plan_passes
-from daskcluster.base.preparing import check_enough_rows, prepared_row_bytes
+from daskcluster.base.preparing import Preparation, check_enough_rows, prepared_row_bytes
 from daskcluster.compute.cpu.assign import bytes_per_row
 from daskcluster.compute.cpu.reference_frame import words_per_row
 from daskcluster.compute.metric import Metric
@@ -14,16 +14,16 @@ from daskcluster.methods.kmeans.seeding import OVERSAMPLING_ROUNDS
 
 
 def plan_kmeans(
-    samples: Samples, ks: list[int], recipe: Recipe, metric: Metric, standardize: bool | None
+    samples: Samples, ks: list[int], recipe: Recipe, metric: Metric, settings: Preparation
 ) -> Plan:
     (n_rows, n_features), capacity = samples.shape, active_scheduler().capacity
     check_enough_rows(n_rows, 0, max(ks))
-    checks = checking_passes(standardize, metric)
+    checks = checking_passes(settings, metric)
     starts = OVERSAMPLING_ROUNDS + 1 if recipe.init == "k-means||" else 1
     threads_each = capacity.n_threads // capacity.n_workers
     searches = search_bytes(samples, ks, recipe)
     totals = threads_each * 6 * 8 * sum(ks) * recipe.n_init * n_features
-    n_bytes, held = n_rows * prepared_row_bytes(samples, standardize, metric), 0.0
+    n_bytes, held = n_rows * prepared_row_bytes(samples, settings, metric), 0.0
     if would_hold(n_bytes, searches):
         bounds = n_rows * recipe.n_init * sum(bytes_per_row(k, n_features) for k in ks)
         narrow = 4 * n_rows * words_per_row(n_features)

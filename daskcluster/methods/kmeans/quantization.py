@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from daskcluster.base.fitting import fit
 from daskcluster.compute.cpu.assign import nearest_centers
 from daskcluster.errors import InputError, check_count
 from daskcluster.io.formats.pictures import in_8_bits, open_picture
 from daskcluster.io.paths import existing
-from daskcluster.methods.kmeans.method import KMeans
+from daskcluster.methods.kmeans.method import KMeansMethod
 
 # Opacity counts for more than any colour, so that clear and solid pixels do not share an entry.
 _CHANNEL_SCALES = np.array([1, 1, 1, 4], np.float32)
@@ -53,9 +54,13 @@ def quantize(picture: Any, n_colors: int = 16, *, random_state: Any = 0) -> Imag
     entries = np.arange(len(palette))
     if len(palette) > n_colors:
         scales = _CHANNEL_SCALES[:n_channels]
-        colors, model = palette * scales, KMeans(n_colors, random_state=random_state)
-        model.fit(colors, sample_weight=np.bincount(codes))
-        palette = (model.cluster_centers_ / scales).round().astype(np.uint8)
+        colors = palette * scales
+        method = KMeansMethod(int(n_colors), random_state=random_state)
+        palette = (
+            (fit(method, colors, weights=np.bincount(codes)).centers / scales)
+            .round()
+            .astype(np.uint8)
+        )
         entries = nearest_centers(colors, palette * scales.astype(np.float64))
 
     result = Image.fromarray(entries.astype(np.uint8)[codes].reshape(pixels.shape[:2]))

@@ -26,8 +26,6 @@ from daskcluster.methods.kmeans.sampling import Sample, draw_sample
 from daskcluster.methods.kmeans.seeding import kmeans_plus_plus, oversample, random_rows
 from daskcluster.methods.kmeans.stages import Spread, Stages, solve_on_samples, unspread
 
-INITS = ("auto", "k-means++", "k-means||", "random")
-
 
 class Recipe(NamedTuple):
     """How each run starts and stops; see `KMeans`."""
@@ -44,7 +42,7 @@ class Restart(NamedTuple):
 
 
 def stages_for(prepared: Prepared, n_clusters: int) -> Stages:
-    return Stages.plan(n_clusters, prepared.summary.n_rows, prepared.samples.shape[1])
+    return Stages.plan(n_clusters, prepared.summary.n_rows, prepared.n_features)
 
 
 def search_bytes(samples: Samples, ks: Sequence[int], recipe: Recipe) -> float:
@@ -113,7 +111,7 @@ def _starts(
     frame, seed = prepared.frame, prepared.seed
     units = ["{}-{}".format(*key) for key in keys]
     if not isinstance(recipe.init, str):
-        centers = recipe.init if prepared.scaling is None else prepared.scaling.apply(recipe.init)
+        centers = prepared.preprocessing.apply(recipe.init)
         if frame.metric.cosine and not centers.any(axis=1).all():
             raise InputError("init holds a row of zeros, which has no direction. Replace it.")
         return [(unit_rows(centers) if frame.metric.cosine else centers, 0.0)]
@@ -143,7 +141,7 @@ def _plan_searches(prepared: Prepared, ks: list[int]) -> tuple[Spread, bool]:
     """Return where the searches take their steps, and whether they run here, one at a time."""
     # With one search there is nothing to lose, so its largest stage decides.
     stages = stages_for(prepared, min(ks))
-    work = (stages.refine if len(ks) == 1 else stages.search) * prepared.samples.shape[1] * min(ks)
+    work = (stages.refine if len(ks) == 1 else stages.search) * prepared.n_features * min(ks)
     in_turn = active_scheduler().repays_rounds(len(ks), work)
     return _on_workers if in_turn else unspread, in_turn
 

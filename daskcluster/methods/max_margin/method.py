@@ -1,10 +1,11 @@
 """Maximum margin clustering with kernels that may be indefinite."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
+from daskcluster.base.method import Fitted
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.ties import by_first_row, first_least
 from daskcluster.engine.tasks import run_one, run_restarts_of
@@ -16,15 +17,13 @@ from daskcluster.errors import (
     check_count,
     warn_unconverged,
 )
-from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.methods.kernel.block import KernelBlock
-from daskcluster.methods.kernel.method import KernelClusterer
+from daskcluster.methods.kernel.method import KernelMethod, Solved
 from daskcluster.methods.kernel.spectra import double_centred
 from daskcluster.methods.kernel_kmeans.solver import solve_restarts
-from daskcluster.methods.max_margin import solver
+from daskcluster.methods.max_margin import INITS, KERNEL_REPAIRS, SOLVERS, solver
 from daskcluster.methods.max_margin.label_search import Spectrum
-from daskcluster.methods.max_margin.proxy import TRANSFORMS
 from daskcluster.methods.max_margin.sip import MOST_KERNELS
 from daskcluster.methods.max_margin.solver import Candidate, Outcome
 
@@ -42,48 +41,10 @@ def _alternate(block: KernelBlock, *arguments: Any) -> Outcome:
     return solver.alternate(double_centred(matrix) if is_relative else matrix, *arguments)
 
 
-@dataclass(eq=False, repr=False)
-class MaxMarginClustering(KernelClusterer):
-    """Find the labels that a support vector machine separates by the widest margin.
+@dataclass(eq=False, repr=False, kw_only=True)
+class MaxMarginClusteringMethod(KernelMethod):
+    """See `MaxMarginClustering`."""
 
-    Parameters
-    ----------
-    n_clusters : int
-    method : "ikmmc", "clip", "flip" or "shift"
-        IKMMC (Li and Xue 2016) learns a positive semidefinite proxy for the kernel. The others
-        fix one by changing its negative eigenvalues.
-    solver : "fast" or "sip"
-        "sip" is the paper's semi-infinite program: the same optimum, far more slowly.
-    init : "search", "kernel-kmeans" or "random"
-        The starting labels. The paper's are random, which the label loop seldom leaves.
-    c : float or "auto"
-        Large values look for a gap, and small ones for compact clusters. "auto" searches both ways.
-    C, rho : float or None
-        The weights of the hinge loss and of the proxy's distance from the kernel. By default
-        C = c / e1 and rho = 2.5 n C^2 / e1, where e1 is the centred kernel's top eigenvalue.
-    balance : float or "auto"
-        Bounds the mean score, and in the search |sum(y)| / n. "auto" is 0.3, unless clusters of
-        more unequal size are much cleaner.
-    n_init : int or None
-        Starts of the search, spread over the workers; by default 100, or 30 for more than two.
-    max_iter, tol : int, float
-        The most rounds of the label loop, and the relative duality gap that ends each.
-    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state, checkpoint
-        See `KernelClusterer`.
-
-    Attributes
-    ----------
-    labels_, cluster_sizes_, n_omitted_, seed_ : as for `KMeans`
-    landmark_rows_, landmark_labels_, kernels_ : as for `KernelKMeans`
-    duality_gap_ : the relative gap of the last round, which certifies it for the final labels
-    objective_history_ : the dual objective of each round
-    dual_coef_, landmark_scores_ : (n_problems, n_landmarks), y * alpha and the scores
-    sip_bounds_ : (n_steps, 2), the lower and upper bounds in the last solve, with "sip"
-    c_, C_, rho_, n_iter_, converged_
-    """
-
-    n_clusters: int = 2
-    _: KW_ONLY
     method: str = "ikmmc"
     solver: str = "fast"
     init: str = "search"
@@ -94,33 +55,24 @@ class MaxMarginClustering(KernelClusterer):
     n_init: int | None = None
     max_iter: int = 30
     tol: float = 1e-4
-    kernel: Any = "rbf"
-    sigma: float | None = None
-    degree: float = 3
-    coef0: float | None = None
-    noise: float = 0.0
-    n_landmarks: int | None = None
-    nan: str = "raise"
-    standardize: bool | None = None
-    random_state: Any = None
-    checkpoint: AnyPath | None = None
 
-    _stored_arrays: ClassVar = KernelClusterer._stored_arrays | {
+    name = "MaxMarginClustering"
+    stored_arrays: ClassVar = KernelMethod.stored_arrays | {
         "objective_history_": ("objective_history", ("round",)),
         "dual_coef_": ("dual_coefficients", ("problem", "landmark")),
         "landmark_scores_": ("landmark_scores", ("problem", "landmark")),
         "sip_bounds_": ("sip_bounds", ("step", "bound")),
     }
-    _stored_values: ClassVar = (
-        *KernelClusterer._stored_values,
+    stored_values: ClassVar = (
+        *KernelMethod.stored_values,
         *("duality_gap_", "c_", "C_", "rho_", "n_iter_", "converged_"),
     )
 
     def _check_settings(self, samples: Samples) -> None:
         super()._check_settings(samples)
-        check_choice("method", self.method, ("ikmmc", *TRANSFORMS))
-        check_choice("solver", self.solver, ("fast", "sip"))
-        check_choice("init", self.init, ("search", "kernel-kmeans", "random"))
+        check_choice("method", self.method, KERNEL_REPAIRS)
+        check_choice("solver", self.solver, SOLVERS)
+        check_choice("init", self.init, INITS)
         check_count("max_iter", self.max_iter)
         check_count("n_init", 1 if self.n_init is None else self.n_init, most=MOST_RESTARTS)
         for name in ("c", "C", "rho", "tol", "balance"):
@@ -143,9 +95,14 @@ class MaxMarginClustering(KernelClusterer):
         return held + super()._workspace(n_landmarks, n_features)
 
     def _start(
-        self, block: KernelBlock, spectrum: Spectrum, c: float | None, balance: float | None
+        self,
+        block: KernelBlock,
+        spectrum: Spectrum,
+        c: float | None,
+        balance: float | None,
+        seed: int,
     ) -> Candidate:
-        k, seed = self.n_clusters, self.seed_
+        k = self.n_clusters
         if self.init == "search":
             n_init = self.n_init or (100 if k == 2 else 30)
             searched = run_restarts_of(
@@ -161,12 +118,12 @@ class MaxMarginClustering(KernelClusterer):
             labels = results[first_least([inertia for _, inertia, _ in results])][0]
         return Candidate(labels, np.nan, c or solver.GAP_C)
 
-    def _solve_block(self, block: KernelBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _solve_block(self, block: KernelBlock, seed: int) -> Solved:
         k, n_rows = self.n_clusters, len(block.rows)
         if k == 1:
-            self.c_ = self.C_ = self.rho_ = self.duality_gap_ = 0.0
-            self.n_iter_, self.converged_ = 1, True
-            return np.zeros(n_rows, int), np.zeros((n_rows, 1)), np.zeros(1)
+            zeros = dict.fromkeys(("c_", "C_", "rho_", "duality_gap_"), 0.0)
+            fitted = zeros | {"n_iter_": 1, "converged_": True}
+            return Solved(np.zeros(n_rows, int), np.zeros((n_rows, 1)), np.zeros(1), fitted)
         spectrum = run_one("decompose-kernel", _decompose, block, k)
         if len(spectrum.values) == 0:
             raise InputError(
@@ -176,45 +133,46 @@ class MaxMarginClustering(KernelClusterer):
         c, balance = (
             None if value in (None, "auto") else float(value) for value in (self.c, self.balance)
         )
-        start = self._start(block, spectrum, c, balance)
+        start = self._start(block, spectrum, c, balance, seed)
         if balance is None:
             balance = max(
                 solver.BALANCE, 2 * np.abs(np.bincount(start.labels) / n_rows - 1 / k).max()
             )
         # Under a small C every score is near the mean, so "auto" keeps the large one for the loop.
-        self.c_, self.C_ = start.c, self.C or (c or solver.GAP_C) / spectrum.values[0]
-        self.rho_ = self.rho or 2.5 * n_rows * self.C_**2 / spectrum.values[0]
-        loop = solver.Loop(
-            self.method, self.solver, self.C_, self.rho_, balance, self.max_iter, self.tol
-        )
+        C = self.C or (c or solver.GAP_C) / spectrum.values[0]
+        rho = self.rho or 2.5 * n_rows * C**2 / spectrum.values[0]
+        loop = solver.Loop(self.method, self.solver, C, rho, balance, self.max_iter, self.tol)
         outcome = run_one("maximise-margin", _alternate, block, start.labels, k, loop)
-        self._note_outcome(outcome)
-        return outcome.labels, *spectrum.rule(outcome.labels, k, start.c)
+        fitted = self._describe(outcome) | {"c_": start.c, "C_": C, "rho_": rho}
+        coefficients, intercepts = spectrum.rule(outcome.labels, k, start.c)
+        return Solved(outcome.labels, coefficients, intercepts, fitted)
 
-    def _note_outcome(self, outcome: Outcome) -> None:
+    def _describe(self, outcome: Outcome) -> Fitted:
         # Problems are put in the order, and with the sign, of the final cluster numbers.
         order = by_first_row(outcome.labels, self.n_clusters)
         solutions = (
             [outcome.solutions[i] for i in order] if self.n_clusters > 2 else outcome.solutions
         )
         sign = -1 if self.n_clusters == 2 and order[0] == 1 else 1
-        self.dual_coef_ = sign * np.array([solution.beta for solution in solutions])
-        self.landmark_scores_ = sign * np.array([solution.scores for solution in solutions])
-        self.duality_gap_ = max(solution.gap for solution in solutions)
-        self.objective_history_ = np.array(outcome.objectives)
-        self.n_iter_, self.converged_ = len(outcome.objectives), outcome.converged
-        if self.solver == "sip":
-            self.sip_bounds_ = solutions[-1].bounds
+        gap = max(solution.gap for solution in solutions)
         if not outcome.converged:
             warn_unconverged(
-                f"The label loop stopped after {self.n_iter_} round(s) with a duality gap of "
-                f"{self.duality_gap_:.1g}, before it had converged. Raise max_iter, tol or rho.",
+                f"The label loop stopped after {len(outcome.objectives)} round(s) with a duality "
+                f"gap of {gap:.1g}, before it had converged. Raise max_iter, tol or rho.",
             )
+        return {
+            "dual_coef_": sign * np.array([solution.beta for solution in solutions]),
+            "landmark_scores_": sign * np.array([solution.scores for solution in solutions]),
+            "duality_gap_": gap,
+            "objective_history_": np.array(outcome.objectives),
+            "n_iter_": len(outcome.objectives),
+            "converged_": outcome.converged,
+        } | ({"sip_bounds_": solutions[-1].bounds} if self.solver == "sip" else {})
 
-    def _facts(self) -> dict[str, str]:
-        ending = "converged" if self.converged_ else "not converged"
+    def facts(self, fitted: Fitted) -> dict[str, str]:
+        ending = "converged" if fitted["converged_"] else "not converged"
         own = {
-            "Label rounds": f"{self.n_iter_} ({ending})",
-            "Duality gap": f"{self.duality_gap_:.1e}",
+            "Label rounds": f"{fitted['n_iter_']} ({ending})",
+            "Duality gap": f"{fitted['duality_gap_']:.1e}",
         }
-        return super()._facts() | own
+        return super().facts(fitted) | own

@@ -32,13 +32,13 @@ class ProxyKernel:
     """K* v without another decomposition: O(n) for each node of a quadrature, and two products.
 
     This is the integral form of the matrix sign function, with the Sherman-Morrison identity for
-    the rank-one term. `vectors` may have fewer columns than rows; K0 is zero on the rest.
+    the rank-one term.
     """
 
     def __init__(self, values: np.ndarray, vectors: np.ndarray, rho: float) -> None:
-        self.vectors, self.rho = vectors, rho
-        self.low_rank = vectors.shape[1] < len(vectors)
-        self.values = np.append(values, 0.0) if self.low_rank else values
+        self.values = values
+        self.vectors = vectors
+        self.rho = rho
         self._nodes = np.abs(values).max() * _NODES
         resolvents = 1 / (self.values - 1j * self._nodes[:, None])
         self._parts = np.concatenate([resolvents.real, resolvents.imag])
@@ -47,21 +47,11 @@ class ProxyKernel:
         """Return K*(v) v, and h(v)."""
         d, rho, nodes = self.values, self.rho, self._nodes
         z = v @ self.vectors
-        if self.low_rank:
-            outside = v - self.vectors @ z
-            z = np.append(z, np.linalg.norm(outside))
         real, imaginary = np.split(self._parts @ z**2 / (4 * rho), 2)
         x = real + 1j * imaginary
         terms = nodes / 2 * x / (1 + x)
-        p = (
-            z
-            / 2
-            * (
-                1
-                + np.sign(d)
-                - 2 / np.pi * (np.concatenate([terms.real, -terms.imag]) @ self._parts)
-            )
-        )
+        integrals = np.concatenate([terms.real, -terms.imag]) @ self._parts
+        p = z / 2 * (1 + np.sign(d) - 2 / np.pi * integrals)
         product = d * p + z * (z @ p) / (4 * rho)
 
         series = x**2 * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x / 5)))
@@ -71,11 +61,7 @@ class ProxyKernel:
             + (z @ z) ** 2 / (32 * rho)
             + rho / np.pi * (nodes**2 @ excess.imag)
         )
-        if not self.low_rank:
-            return self.vectors @ product, float(h)
-        return self.vectors @ product[:-1] + outside * (product[-1] / z[-1] if z[-1] else 0), float(
-            h
-        )
+        return self.vectors @ product, float(h)
 
 
 def dense_proxy(base: np.ndarray, v: np.ndarray, rho: float) -> np.ndarray:

@@ -1,16 +1,23 @@
 """The result of `select_k`."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from html import escape
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from daskcluster.base.display import frame_table, number
+from daskcluster.base.result import Result
 from daskcluster.compute.ties import first_least
-from daskcluster.methods.kmeans.method import KMeans
-from daskcluster.metrics.criteria import CRITERIA
+from daskcluster.methods.registry import estimator_named
+from daskcluster.methods.select_k import CRITERIA
+
+FINDINGS = ("has_structure", "certainty", "other_ks", "stray_clusters", "notes")
+_VIEWS = {"k": "view_k", "view_from": "view_from", "view_to": "view_to"}  # their stored names
+_LARGEST = 1e300  # JSON has no infinity
 
 
 def best_place(scores: pd.DataFrame, criterion: str) -> int:
@@ -38,7 +45,7 @@ class Choice:
     """
 
     best_k: int
-    models: dict[int, KMeans]
+    results: dict[int, Result]
     scores: pd.DataFrame
     views: pd.DataFrame
     view_distance: float
@@ -50,8 +57,12 @@ class Choice:
     stray_clusters: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @cached_property
+    def models(self) -> dict[int, Any]:
+        return {k: estimator_named("KMeans").from_result(each) for k, each in self.results.items()}
+
     @property
-    def model(self) -> KMeans:
+    def model(self) -> Any:
         return self.models[self.best_k]
 
     @property
@@ -64,7 +75,35 @@ class Choice:
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run store: the chosen model, its labels, and the scores."""
-        self.model._write_fitted(None, path, overwrite, self)
+        from daskcluster.base.storing import write_fitted
+
+        write_fitted(self.results[self.best_k], None, path, overwrite, self.contents())
+
+    def contents(self) -> Any:
+        """Return the evidence, as a part of a run store."""
+        from daskcluster.io.stores.run_store import Contents
+
+        scores = self.scores.reset_index()
+        arrays = {name: (("k",), column.to_numpy()) for name, column in scores.items()}
+        arrays |= {_VIEWS[name]: (("view",), v.to_numpy()) for name, v in self.views.items()}
+        attrs = {name: getattr(self, name) for name in ("best_k", *FINDINGS)}
+        attrs["cloud_ratio"] = min(self.cloud_ratio, _LARGEST)
+        attrs["selection"] = self.settings | {"view_distance": self.view_distance}
+        return Contents(dict(arrays), attrs)
+
+    @classmethod
+    def from_store(cls, run: Any, result: Result) -> "Choice":
+        attrs, settings = run.attrs, dict(run.attrs["selection"])
+        return cls(
+            best_k=attrs["best_k"],
+            results={attrs["best_k"]: result},
+            scores=pd.DataFrame({name: run.read(name) for name in ("k", *CRITERIA)}).set_index("k"),
+            views=pd.DataFrame({name: run.read(stored) for name, stored in _VIEWS.items()}),
+            view_distance=settings.pop("view_distance"),
+            cloud_ratio=attrs["cloud_ratio"] if attrs["cloud_ratio"] < _LARGEST else np.inf,
+            settings=settings,
+            **{name: attrs[name] for name in FINDINGS if name in attrs},
+        )
 
     def plot(self, axes: Any = None) -> Any:
         """Draw each score against k, and return the Matplotlib axes."""
@@ -72,12 +111,12 @@ class Choice:
 
         return plots.scores(self, axes)
 
-    def _notes_html(self) -> str:
+    def notes_html(self) -> str:
         return "<ul>" + "".join(f"<li>{escape(note)}</li>" for note in self.notes) + "</ul>"
 
     def _repr_html_(self) -> str:
         table = frame_table(self.scores, self.best_k)
-        return f"<h3>Chosen k: {self.best_k}</h3>{self._notes_html()}{table}"
+        return f"<h3>Chosen k: {self.best_k}</h3>{self.notes_html()}{table}"
 
     def __repr__(self) -> str:
         table = self.scores.to_string(float_format=number, na_rep="-", index_names=False)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.base.preparing import Prepared
+from daskcluster.base.fitting import checkpointed_fit, labelled
+from daskcluster.base.preparing import Prepared, prepare
+from daskcluster.base.result import Result
 from daskcluster.compute.block import Block
 from daskcluster.compute.pairs import Labelled, mean_silhouettes, neighbourhood
 from daskcluster.compute.ties import first_least
@@ -25,8 +27,9 @@ from daskcluster.errors import (
 )
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
+from daskcluster.io.samples import Samples
 from daskcluster.methods.kmeans.lloyd import Run, measure
-from daskcluster.methods.kmeans.method import KMeans
+from daskcluster.methods.kmeans.method import KMeansMethod, attributes_of, solution_of
 from daskcluster.methods.kmeans.restarts import (
     Restart,
     best_restart,
@@ -36,12 +39,13 @@ from daskcluster.methods.kmeans.restarts import (
     stages_for,
 )
 from daskcluster.methods.kmeans.sampling import Sample
+from daskcluster.methods.select_k import CRITERIA, KEEPS
 from daskcluster.methods.select_k.choice import Choice, best_place
 from daskcluster.methods.select_k.explaining import certainty, explain
 from daskcluster.methods.select_k.structure import Evidence, examine, judge, single_weights
 from daskcluster.methods.select_k.valleys import grid_steps
 from daskcluster.methods.select_k.view_field import Shape, ladder_of_views, view_of
-from daskcluster.metrics.criteria import CRITERIA, calinski_harabasz, davies_bouldin
+from daskcluster.metrics.criteria import calinski_harabasz, davies_bouldin
 
 _JUDGED_ROWS = 2048  # for the silhouette
 
@@ -93,12 +97,12 @@ def select_k(
 
     The other parameters are those of `KMeans`.
     """
-    from daskcluster.methods import scikit_learn
-
-    template = scikit_learn.KMeans(
+    ks = _check_settings(k, criterion, view, view_distance, balance, keep, init)
+    method = KMeansMethod(
+        ks[-1],
         metric=metric,
         p=p,
-        init=init,
+        init="k-means++" if keep == "best-round" and init == "auto" else init,
         n_init=n_init,
         max_iter=max_iter,
         tol=tol,
@@ -107,35 +111,24 @@ def select_k(
         random_state=random_state,
         checkpoint=checkpoint,
     )
-    reading = {"weights": sample_weight} | reading
-    return choose_k(template, X, k, criterion, view, view_distance, balance, keep, **reading)
+    samples = open_samples(X, **{"weights": sample_weight} | reading)
+    settings = {"criterion": criterion, "view": view, "balance": balance, "keep": keep}
+    return _choose(replace(method, **method.settings()), samples, ks, view_distance, settings)
 
 
 @idle_threads_helping()
-def choose_k(
-    template: KMeans,
-    X: Any,
-    k: Iterable[int],
-    criterion: str,
-    view: float | str,
-    view_distance: float | None,
-    balance: float,
-    keep: str,
-    **reading: Any,
+def _choose(
+    method: KMeansMethod, samples: Samples, ks: list[int], view_distance: Any, settings: dict
 ) -> Choice:
-    """Do what `select_k` does, with models like `template`, which is used up."""
-    ks = _check_settings(k, criterion, view, view_distance, balance, keep, template.init)
-    template.n_clusters, samples = ks[-1], open_samples(X, **reading)
-    if keep == "best-round" and template.init == "auto":
-        template.init = "k-means++"
-    recipe = template._recipe(samples)
+    criterion, view, balance, keep = settings.values()
+    recipe = method.recipe(samples)
     check_count("n_init times the number of ks", recipe.n_init * len(ks), most=10 * MOST_RESTARTS)
-    settings = {"criterion": criterion, "view": view, "balance": balance, "keep": keep}
     n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]
-    with template._checkpointed(samples, method="select_k", n_clusters=None, keep=keep) as job:
+    for_any_k = method.settings() | {"n_clusters": None, "keep": keep}
+    with checkpointed_fit("select_k", for_any_k, samples, method) as job:
         if job is not None:
             job.scope = settings | {"k": ks, "view_distance": view_distance}
-        prepared = template._survey(samples, ks, recipe, job)
+        prepared = prepare(samples, method, method.needs(samples, ks), job)
         # Each k is judged on the rows of its own search, whichever others are tried.
         n_examined = [stages_for(prepared, k).search for k in ks]
         sample = sample_of(prepared, sample_sizes(prepared, ks, recipe) + n_examined + n_judged)
@@ -163,18 +156,20 @@ def choose_k(
     if (ks[0] == 1 and not verdict.has_structure) or (is_hidden and criterion == "view_field"):
         best = verdict.best
 
-    template.random_state, template.checkpoint = prepared.seed, None
-    models = {
-        k: replace(template, n_clusters=k)._adopt(prepared, restart, restarts[k])
-        for k, restart in zip(ks, kept, strict=True)
-    }
-    models[ks[best]]._label_fitted_rows(prepared, kept[best])
+    results = {}
+    for k, restart in zip(ks, kept, strict=True):
+        own = replace(method, n_clusters=k, random_state=prepared.seed, checkpoint=None)
+        results[k] = (
+            labelled(own, prepared, solution_of(prepared, restart, restarts[k]))
+            if k == ks[best]
+            else Result.unlabelled(own, prepared, attributes_of(prepared, restart, restarts[k]))
+        )
     if balance or keep == "best-round":
         rungs = ladder_of_views(shapes, balance)
     ladder = [(ks[winner], *span) for winner, *span in rungs]
     choice = Choice(
         best_k=ks[best],
-        models=models,
+        results=results,
         scores=scores,
         views=pd.DataFrame(ladder, columns=["k", "view_from", "view_to"]),
         view_distance=float(view_distance),
@@ -213,7 +208,7 @@ def _check_settings(
     for value in ks:
         check_count("A value of k", value)
     check_choice("criterion", criterion, CRITERIA)
-    check_choice("keep", keep, ("converged", "best-round"))
+    check_choice("keep", keep, KEEPS)
     check_amount("balance", balance)
     if not isinstance(init, str):
         raise InputError("Starting centres suit only one k. Name a way to start, or use KMeans.")
@@ -229,7 +224,7 @@ def _check_settings(
 def _fixed_view(view: Any, prepared: Prepared) -> float:
     ranges = prepared.summary.high - prepared.summary.low
     if (extent := prepared.samples.extent) is not None:
-        ranges = extent if prepared.scaling is None else extent / prepared.scaling.scale
+        ranges = np.ptp(prepared.preprocessing.apply(np.outer([0.0, 1.0], extent)), axis=0)
     return view * min(ranges[ranges > 0], default=0.0)
 
 

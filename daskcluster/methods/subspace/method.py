@@ -1,14 +1,14 @@
 """Subspace clustering: rows that lie near one of several subspaces through the origin."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from daskcluster.base.estimator import RowFunction
-from daskcluster.base.landmarks import LandmarkClusterer, draw_landmarks
+from daskcluster.base.landmarks import LandmarkMethod, draw_landmarks
+from daskcluster.base.method import Fitted, RowFunction
 from daskcluster.base.preparing import Prepared
 from daskcluster.compute.conversion import working_type
 from daskcluster.compute.draws import Purpose, generator
@@ -20,17 +20,15 @@ from daskcluster.errors import (
     check_amount,
     check_choice,
     check_count,
-    refuse_any,
     warn_unconverged,
 )
-from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.methods.spectral.graph_cut import DENSE_GRAPH_ROWS, best_cut, cut_restarts, embed
+from daskcluster.methods.subspace import CODINGS, LOSSES
 from daskcluster.methods.subspace.bases import Bases, fit_bases
 from daskcluster.methods.subspace.graph import affinity, distinct_lines, whitened
 from daskcluster.methods.subspace.self_expression import (
     DENSE_ROWS,
-    METHODS,
     SECOND_STAGE,
     Settings,
     express,
@@ -59,52 +57,10 @@ def _placed(matrix: Any, firsts: np.ndarray, n_rows: int) -> Any:
     return spread.T @ matrix @ spread
 
 
-@dataclass(eq=False, repr=False)
-class SubspaceClustering(LandmarkClusterer):
-    """Write each row as a combination of the others, and cut the graph of the coefficients.
+@dataclass(eq=False, repr=False, kw_only=True)
+class SubspaceClusteringMethod(LandmarkMethod):
+    """See `SubspaceClustering`."""
 
-    Parameters
-    ----------
-    n_clusters : int
-    method : "dessc", "srr", "ssc", "ensc", "omp", "lsr", "lrr" or "bdr"
-    loss : "squared" or "robust"
-        "robust" (absolute errors) suits sparse corruption such as shadows; for dessc, srr and ssc.
-    gamma : float
-        How closely sparse codes fit, as a multiple of the least that gives any coefficient.
-    tau : float or None
-        The lasso's share in the elastic net: by default 0.1 for dessc, 0.9 for ensc, otherwise 1.
-    n_nonzero : int
-        Coefficients in each row, for omp.
-    alpha : float or None
-        The weight in lsr (by default n / 300), lrr (1) and bdr (50).
-    rho, eta, beta : float
-        The second stage's ridge (by default 5 for dessc, 1 for srr), distance penalty and weight.
-    n_rounds, n_steps : int
-        Rounds that solve both stages jointly, and C-steps in each. 0 rounds is the two-stage form.
-    max_iter : int
-        The most steps of lrr and bdr.
-    whiten : "auto", "cap" or float from 0 to 1
-        Evens out the singular values first. "auto" is "cap" for squared-loss dessc, and else 0.
-    n_neighbors : int
-        Coefficients of each row that enter the graph.
-    n_components : int or None
-        Eigenvectors to cut it by; by default `n_clusters`. One more can help on large sets.
-    n_landmarks : int or None
-        The rows to solve on; by default all, or as many as the method solves in about a minute.
-    nan, standardize, random_state, checkpoint : as for `KMeans`
-
-    Attributes
-    ----------
-    labels_, cluster_sizes_, n_omitted_, seed_ : as for `KMeans`
-    landmark_rows_, landmark_labels_ : which rows were solved, and their labels
-    coefficients_, relations_, affinity_ : square matrices among those rows; they are not saved
-        Row i of the first writes landmark i by the others. The second is the second stage's Z.
-    objective_history_, n_iter_, converged_ : the objective at each check, and how many there were
-    bases_, ranks_ : each cluster's orthonormal rows, stacked, and how many it has
-    """
-
-    n_clusters: int = 2
-    _: KW_ONLY
     method: str = "dessc"
     loss: str = "squared"
     gamma: float = 10.0
@@ -120,62 +76,49 @@ class SubspaceClustering(LandmarkClusterer):
     whiten: float | str = "auto"
     n_neighbors: int = 7
     n_components: int | None = None
-    n_landmarks: int | None = None
-    nan: str = "raise"
-    standardize: bool | None = None
-    random_state: Any = None
-    checkpoint: AnyPath | None = None
 
-    _stored_arrays: ClassVar = LandmarkClusterer._stored_arrays | {
+    name = "SubspaceClustering"
+    stored_arrays: ClassVar = LandmarkMethod.stored_arrays | {
         "bases_": ("bases", ("direction", "feature")),
         "ranks_": ("ranks", ("cluster",)),
         "objective_history_": ("objective_history", ("round",)),
     }
-    _stored_values: ClassVar = (*LandmarkClusterer._stored_values, "n_iter_", "converged_")
-    _metric = Metric(cosine=True)
+    stored_values: ClassVar = ("n_iter_", "converged_")
+    distance = Metric(cosine=True)
 
-    def _model(self) -> Settings:
-        robust = self.loss == "robust"
-        tau = self.tau or {"dessc": 0.1, "ensc": 0.9}.get(self.method, 1.0)
-        rho = self.rho or (1.0 if self.method == "srr" else 5.0)
-        steps = self.n_rounds, self.n_steps, self.max_iter
-        weights = self.alpha, rho, self.eta, self.beta
-        return Settings(self.method, robust, self.gamma, tau, self.n_nonzero, *weights, *steps)
+    def _resolved(self) -> Settings:
+        resolved: dict[str, Any] = self.settings() | {
+            "robust": self.loss == "robust",
+            "tau": self.tau or {"dessc": 0.1, "ensc": 0.9}.get(self.method, 1.0),
+            "rho": self.rho or (1.0 if self.method == "srr" else 5.0),
+        }
+        return Settings(**{name: resolved[name] for name in Settings._fields})
 
     def _check_settings(self, samples: Samples) -> None:
-        check_choice("method", self.method, METHODS)
-        check_choice("loss", self.loss, ("squared", "robust"))
+        check_choice("method", self.method, CODINGS)
+        check_choice("loss", self.loss, LOSSES)
+        given = {name: value for name, value in self.settings().items() if value is not None}
         for name in ("gamma", "tau", "alpha", "rho", "eta", "beta"):
-            check_amount(
-                name, 1 if getattr(self, name) is None else getattr(self, name), name != "eta"
-            )
-        for name in ("n_nonzero", "n_steps", "max_iter", "n_neighbors", "n_components", "n_rounds"):
-            check_count(
-                name,
-                1 if getattr(self, name) is None else getattr(self, name),
-                int(name != "n_rounds"),
-            )
+            check_amount(name, given.get(name, 1), positive=name != "eta")
+        for name in ("n_nonzero", "n_steps", "max_iter", "n_neighbors", "n_components"):
+            check_count(name, given.get(name, 1), most=64 if name == "n_nonzero" else None)
+        check_count("n_rounds", self.n_rounds, least=0)
         if self.whiten not in ("auto", "cap"):
             check_amount('whiten, unless "auto" or "cap",', self.whiten)
-        refusals = {
-            "gamma must exceed 1, or no row gets a coefficient.": self.gamma <= 1,
-            "tau and whiten are shares; give at most 1.": (self.tau or 0) > 1
-            or (not isinstance(self.whiten, str) and self.whiten > 1),
-            "n_nonzero is at most 64.": self.n_nonzero > 64,
-            'loss="robust" goes only with dessc, srr and ssc, and without whiten or tau.': self.loss
-            == "robust"
-            and (
-                self.method not in (*SECOND_STAGE, "ssc")
-                or self.whiten not in ("auto", 0)
-                or self.tau
-            ),
-            "n_rounds goes only with dessc and srr, which have two stages.": self.n_rounds
-            and self.method not in SECOND_STAGE,
-        }
-        refuse_any(refusals)
+        if self.gamma <= 1:
+            raise InputError("gamma must exceed 1, or no row gets a coefficient.")
+        if (self.tau or 0) > 1 or (not isinstance(self.whiten, str) and self.whiten > 1):
+            raise InputError("tau and whiten are shares; give at most 1.")
+        is_plain = self.whiten in ("auto", 0) and not self.tau
+        if self.loss == "robust" and not (is_plain and self.method in (*SECOND_STAGE, "ssc")):
+            raise InputError(
+                'loss="robust" goes only with dessc, srr and ssc, and without whiten or tau.'
+            )
+        if self.n_rounds and self.method not in SECOND_STAGE:
+            raise InputError("n_rounds goes only with dessc and srr, which have two stages.")
 
     def _default_landmarks(self, n_rows: int, n_features: int) -> int:
-        if self._model().is_dense:
+        if self._resolved().is_dense:
             return _DENSE_LANDMARKS
         if n_rows <= min(math.sqrt(_SPARSE_OPERATIONS / n_features), _MOST_SPARSE_ROWS):
             return n_rows
@@ -184,69 +127,68 @@ class SubspaceClustering(LandmarkClusterer):
     def _workspace(self, n_landmarks: int, n_features: int) -> float:
         dense_rows = (
             n_landmarks
-            if self._model().is_dense
+            if self._resolved().is_dense
             else min(n_landmarks, max(DENSE_ROWS, DENSE_GRAPH_ROWS))
         )
         return 48.0 * dense_rows**2 + n_landmarks * (32.0 * n_features + 3000)
 
-    def _solve(self, prepared: Prepared, n_landmarks: int) -> None:
-        model, k = self._model(), self.n_clusters
-        _, _, self.landmark_rows_, rows = draw_landmarks(prepared, n_landmarks)
+    def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
+        resolved, k = self._resolved(), self.n_clusters
+        _, _, numbers, rows = draw_landmarks(prepared, n_landmarks)
         rows = rows.astype(working_type(prepared.samples.data.dtype), copy=False)
         whiten = self.whiten if self.whiten != "auto" else "cap" if self.method == "dessc" else 0
-        firsts, lines, coded = run_one("prepare-rows", _prepare, rows, whiten, model.robust)
+        firsts, lines, coded = run_one("prepare-rows", _prepare, rows, whiten, resolved.robust)
         if len(firsts) < k:
             raise InputError(
                 f"The rows point along only {len(firsts)} line(s) through the origin (n_features="
                 f"{rows.shape[1]}), fewer than n_clusters={k}. Ask for fewer, or use KMeans."
             )
-        fit = express(coded, model, k)
+        fit = express(coded, resolved, k)
         graph = affinity(fit.relations, self.n_neighbors)
         if self.method == "dessc":  # the codes' own links steady those that Z derives from them
             graph = graph + affinity(fit.codes, self.n_neighbors) / 2
-        labels = self._cut(graph, rows[firsts])
-
-        self.landmark_labels_ = labels[lines]
-        matrices = (
-            _placed(matrix, firsts, len(rows)) for matrix in (fit.codes, fit.relations, graph)
-        )
-        self.coefficients_, self.relations_, self.affinity_ = matrices
-        self.objective_history_, self.converged_ = np.array(fit.objectives), bool(fit.converged)
-        self.n_iter_ = len(fit.objectives)
+        labels, bases = self._cut(graph, rows[firsts], prepared.seed)
         if not fit.converged:
             remedy = (
                 "Raise max_iter" if self.method in ("lrr", "bdr") else "Lower gamma, or raise tau,"
             )
-            message = f"{self.method} reached its iteration limit. {remedy} to let it converge."
-            warn_unconverged(message)
+            warn_unconverged(
+                f"{self.method} reached its iteration limit. {remedy} to let it converge."
+            )
+        matrices = {"coefficients_": fit.codes, "relations_": fit.relations, "affinity_": graph}
+        return {name: _placed(matrix, firsts, len(rows)) for name, matrix in matrices.items()} | {
+            "landmark_rows_": numbers,
+            "landmark_labels_": labels[lines],
+            "bases_": bases[0],
+            "ranks_": bases[1],
+            "objective_history_": np.array(fit.objectives),
+            "converged_": bool(fit.converged),
+            "n_iter_": len(fit.objectives),
+        }
 
-    def _cut(self, graph: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
-        """Return the rows' labels, and set the bases. These also label rows that have no link."""
+    def _cut(self, graph: Any, rows: np.ndarray, seed: int) -> tuple[np.ndarray, Bases]:
+        """Return the rows' labels and the bases, which also label rows that have no link."""
         k, linked = self.n_clusters, np.flatnonzero(np.diff(graph.indptr))
         labels = np.full(len(rows), -1, np.int32)
         if len(linked) < k:  # the rows are orthogonal, so any grouping is as good
             linked, labels[:] = np.arange(len(rows)), np.arange(len(rows)) % k
         else:
-            settings = self.n_components or k, generator(self.seed_, Purpose.RESTART)
+            settings = self.n_components or k, generator(seed, Purpose.RESTART)
             embedding = run_one("embed-graph", embed, graph[linked][:, linked], *settings)
-            cuts = run_restarts_of(
-                "cut-graph", cut_restarts, embedding.vectors, (k, self.seed_), _N_CUTS
-            )
+            cuts = run_restarts_of("cut-graph", cut_restarts, embedding.vectors, (k, seed), _N_CUTS)
             found = best_cut(cuts).labels
             labels[linked] = np.argsort(by_first_row(found, k))[found]
         bases = run_one("fit-bases", fit_bases, rows[linked], labels[linked], k)
-        self.bases_, self.ranks_ = bases
         labels[labels < 0] = bases.label(rows[labels < 0])
-        return labels
+        return labels, bases
 
-    def _labeller(self) -> RowFunction:
-        return Bases(self.bases_, self.ranks_).label
+    def labeller(self, fitted: Fitted) -> RowFunction:
+        return Bases(fitted["bases_"], fitted["ranks_"]).label
 
-    def _facts(self) -> dict[str, str]:
-        ranks = (
-            "{} to {}".format(*np.sort(self.ranks_)[[0, -1]])
-            if np.ptp(self.ranks_)
-            else self.ranks_[0]
-        )
-        solver = self.method + ("" if self.converged_ else " (not converged)")
-        return super()._facts() | {"Solver": solver, "Basis ranks": str(ranks)}
+    def facts(self, fitted: Fitted) -> dict[str, str]:
+        ranks = sorted({fitted["ranks_"].min(), fitted["ranks_"].max()})
+        solver = self.method + ("" if fitted["converged_"] else " (not converged)")
+        return super().facts(fitted) | {
+            "Solver": solver,
+            "Basis ranks": " to ".join(map(str, ranks)),
+        }

@@ -20,7 +20,6 @@ from daskcluster.methods.subspace.sparse_coding import (
     join_codes,
 )
 
-METHODS = ("dessc", "srr", "ssc", "ensc", "omp", "lsr", "lrr", "bdr")
 SECOND_STAGE = ("dessc", "srr")
 DENSE_ROWS = 2000  # up to here the Z-step considers all pairs
 _TASK_ROWS = 2048

@@ -1,0 +1,57 @@
+"""The steps that rows take before a method sees them, in a fit and in `predict` alike."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from daskcluster.compute.block import Block
+from daskcluster.compute.scaling import Scaling
+
+StoredArrays = dict[str, tuple[str, tuple[str, ...]]]  # attribute -> (stored name, dimensions)
+
+
+class Step(Protocol):
+    """A named tuple of arrays, learnt from the fitted rows. It may change their width."""
+
+    def apply(self, rows: np.ndarray) -> np.ndarray: ...
+
+    def undo(self, points: np.ndarray) -> np.ndarray: ...
+
+
+# Each kind of step under its stored name, with the fitted attributes that hold its fields.
+STEPS: dict[str, tuple[Any, StoredArrays]] = {
+    "standardize": (
+        Scaling,
+        {"mean_": ("feature_mean", ("feature",)), "scale_": ("feature_scale", ("feature",))},
+    ),
+}
+
+
+class Preprocessing(NamedTuple):
+    steps: Mapping[str, Step] = {}
+
+    @classmethod
+    def of(cls, fitted: Mapping[str, Any]) -> "Preprocessing":
+        kinds = {name: STEPS[name] for name in fitted["preprocessing_"]}
+        return cls({name: kind(*map(fitted.__getitem__, at)) for name, (kind, at) in kinds.items()})
+
+    def attributes(self) -> dict[str, Any]:
+        fitted: dict[str, Any] = {"preprocessing_": list(self.steps)}
+        for name, step in self.steps.items():
+            fitted.update(zip(STEPS[name][1], step, strict=True))  # type: ignore[call-overload]
+        return fitted
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        for step in self.steps.values():
+            rows = step.apply(rows)
+        return rows
+
+    def undo(self, points: np.ndarray) -> np.ndarray:
+        for step in reversed(list(self.steps.values())):
+            points = step.undo(points)
+        return points
+
+
+def apply_to_block(block: Block, step: Step) -> Block:
+    return block.with_rows(step.apply(block.rows))

@@ -1,0 +1,153 @@
+"""`dc.KMeans`."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from daskcluster.base.estimator import Estimator
+from daskcluster.base.fitting import fit
+from daskcluster.base.preparing import refuse_flaws
+from daskcluster.base.preprocessing import Preprocessing, apply_to_block
+from daskcluster.compute.conversion import working_type
+from daskcluster.compute.summary import Summary
+from daskcluster.engine.chunks import reduce_arrays
+from daskcluster.engine.dataset import Dataset
+from daskcluster.engine.progress import shown_in_notebooks
+from daskcluster.errors import (
+    check_count,
+)
+from daskcluster.methods.kmeans.method import KMeansMethod
+from daskcluster.methods.kmeans.nearest_rows import Leaders, find_leaders
+
+
+def _merge_scores(left: Any, right: Any) -> tuple[Summary, float]:
+    return left[0].merge(right[0]), left[1] + right[1]
+
+
+def _nearest_of_block(shape: tuple[int, int], results: np.ndarray, numbers: np.ndarray) -> Leaders:
+    return find_leaders(results[:, 0], results[:, 1], int(numbers[0]) if len(numbers) else 0, shape)
+
+
+class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Exact k-means on data of any size.
+
+    Parameters
+    ----------
+    n_clusters : int
+    metric : "euclidean", "cosine", "manhattan" or "minkowski"
+        Centres minimise it: they are means, unit means, medians, or minimise sum |x - c| ** p.
+    p : float
+        The power for "minkowski", from 1 to 16.
+    init : "auto", "k-means++", "k-means||", "random", or (n_clusters, n_features) array
+        "auto" searches weighted samples for a good optimum and then polishes it on all rows.
+        The others give a start for plain Lloyd on all rows.
+    n_init : int
+        Complete restarts, which share their passes. The one of least inertia is kept.
+    max_iter : int
+        The most iterations on all rows, and in each descent on a sample.
+    tol : float
+        With "auto", stop once a pass lowers the inertia by at most this share. Otherwise stop
+        once the centres' squared shifts sum to at most this share of the mean feature variance.
+    nan : "raise" or "omit"
+        "omit" leaves out rows with a missing value, and labels them -1.
+    standardize : True, False or None
+        Cluster features scaled to unit variance. Centres stay in the original units; inertia
+        and distances are in the scaled ones. None keeps the units as False does, but objects if
+        one or two of a table's columns would drown the rest.
+    random_state : int, NumPy generator or None
+        A number gives the same labels for any chunking, scheduler and number of workers.
+    checkpoint : path, URL or None
+        A folder for finished work. The same fit, if it was stopped, carries on from there.
+
+    Attributes
+    ----------
+    cluster_centers_ : (n_clusters, n_features) float64
+    labels_ : (n_samples,) int32; NumPy for input in memory and otherwise lazy, and as a
+        Series on a table's index or a DataArray on a cube's grid
+    inertia_ : the weighted sum over all rows, under the final centres, of the squared distance;
+        or for the other metrics of 1 - cos, or of sum |x - c| ** p
+    cluster_sizes_ : (n_clusters,) rows in each cluster
+    center_history_ : (n_iter_ + 1, n_clusters, n_features), if k x features is at most 16,384
+    restart_inertias_ : (n_init,) each restart's inertia
+    n_iter_ : iterations on all rows
+    converged_ : False if `max_iter` ended them
+    n_omitted_ : rows left out for missing values
+    seed_ : the `random_state` that repeats this fit
+    """
+
+    cluster_centers_: np.ndarray
+
+    @shown_in_notebooks
+    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Cluster `X`, which is anything that `open_samples` takes."""
+        return self._adopt(fit(self.bare(), X, sample_weight, job_name=type(self).__name__))
+
+    def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Any:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: None = None, sample_weight: Any = None) -> Any:
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    @property
+    def centers(self) -> Any:
+        """`cluster_centers_` under the table's column names, or on the cube's feature axes."""
+        return self.result_.features.wrap_centers(self.cluster_centers_)
+
+    def transform(self, X: Any) -> Any:
+        """Return each row's distance to each centre, lazily unless the rows are in memory."""
+        result = self.result_
+        samples, rule = result.open_new(X), self.rule(result.fitted)
+        samples.rows.check_order("transform")
+        dtype = working_type(samples.data.dtype)
+        return result.map(samples, "measure-distances", rule.distances, dtype, len(rule.centers))
+
+    def nearest_rows(self, X: Any, n: int = 5, **reading: Any) -> Any:
+        """Return a table of each cluster's `n` rows nearest its centre, with their ids."""
+        import dask
+        import dask.array as da
+        import pandas as pd
+
+        check_count("n", n)
+        result = self.result_
+        samples = result.open_new(X, **reading)
+        samples.rows.check_identified()
+        shape = self.n_clusters, min(n, samples.shape[0])
+        describe = self.rule(result.fitted).labels_and_distances
+        results = result.map(samples, "label-rows", describe, np.float64, 2)
+        numbers = (
+            np.arange(len(results))
+            if samples.in_memory
+            else da.arange(len(results), chunks=results.chunks[:1])
+        )
+        find = partial(_nearest_of_block, shape)
+        distances, rows = reduce_arrays(
+            "find-nearest-rows", find, [results, numbers], Leaders.merge
+        )
+        found = rows >= 0
+        (ids,) = dask.compute(samples.rows.describe(rows[found]))
+        columns = {"row": rows[found], **ids, "distance": distances[found]}
+        return pd.DataFrame(
+            columns, pd.MultiIndex.from_arrays(found.nonzero(), names=["cluster", "rank"])
+        )
+
+    def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
+        """Return minus the inertia of `X` under the fitted centres, so that higher is better."""
+        result = self.result_
+        samples, rule = result.open_new(X, weights=sample_weight), self.rule(result.fitted)
+        dataset = Dataset(samples.data, samples.weights, self.nan == "omit", passes=False)
+        for name, step in Preprocessing.of(result.fitted).steps.items():
+            dataset.transform(name, apply_to_block, step)
+        summary, inertia = dataset.reduce("score-rows", rule.score, combine=_merge_scores)
+        refuse_flaws(summary)
+        return -rule.metric.objective(inertia)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,49 @@
+"""What fitted centres make of new rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.compute.block import Block
+from daskcluster.compute.conversion import unit_rows
+from daskcluster.compute.cpu.assign import nearest_centers
+from daskcluster.compute.cpu.minkowski import nearest_and_costs
+from daskcluster.compute.distances import all_distances, assigned_squares
+from daskcluster.compute.metric import Metric
+from daskcluster.compute.summary import Summary, summarize
+
+
+class CenterRule(NamedTuple):
+    """Its centres, and the rows that it is given, are preprocessed."""
+
+    centers: np.ndarray
+    metric: Metric
+
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        if self.metric.p != 2:
+            return nearest_and_costs(rows, self.centers, self.metric.p)[0]
+        return nearest_centers(self._as_fitted(rows), self.centers)
+
+    def costs(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the labels, and each row's cost: NaN where the label is -1."""
+        if self.metric.p != 2:
+            labels, costs = nearest_and_costs(rows, self.centers, self.metric.p)
+            return labels, costs[:, 0]
+        rows = self._as_fitted(rows)
+        labels = nearest_centers(rows, self.centers)
+        return labels, assigned_squares(rows, labels, self.centers)
+
+    def labels_and_distances(self, rows: np.ndarray) -> np.ndarray:
+        labels, costs = self.costs(rows)
+        return np.column_stack([labels, self.metric.distance(costs)])
+
+    def distances(self, rows: np.ndarray) -> np.ndarray:
+        distances = all_distances(self._as_fitted(rows), self.centers, self.metric.p)
+        return distances**2 / 2 if self.metric.cosine else distances
+
+    def score(self, block: Block) -> tuple[Summary, float]:
+        costs = self.costs(block.rows)[1]
+        return summarize(block), float(np.nansum(costs * block.full_weights()))
+
+    def _as_fitted(self, rows: np.ndarray) -> np.ndarray:
+        return unit_rows(rows) if self.metric.cosine else rows
