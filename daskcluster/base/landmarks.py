@@ -28,8 +28,8 @@ def draw_landmarks(
 ) -> Shortlist:
     """Gather rows uniformly at random, in the input's order; of those, only some `columns`."""
     key = stream(prepared.seed, Purpose.LANDMARKS)
-    arguments = "gather-landmarks", _draw_landmarks, n_landmarks, key, columns
-    gather = partial(prepared.dataset.reduce, *arguments, combine=Shortlist.merge)
+    draw = partial(_draw_landmarks, limit=n_landmarks, key=key, columns=columns)
+    gather = partial(prepared.dataset.reduce, "gather-landmarks", draw, combine=Shortlist.merge)
     drawn = gather() if prepared.samples.in_memory else once("landmarks", gather)
     order = np.argsort(drawn.numbers)
     return Shortlist(n_landmarks, *(field[order] for field in drawn[1:]))

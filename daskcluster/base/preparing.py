@@ -212,8 +212,8 @@ def prepare(
         )
 
     def inspect() -> Findings:
-        arguments = stream(seed, Purpose.PILOT), working_type(samples.data.dtype)
-        found = dataset.reduce("check-rows", _inspect, *arguments, combine=Findings.merge)
+        key, dtype = stream(seed, Purpose.PILOT), working_type(samples.data.dtype)
+        found = dataset.reduce("check-rows", _inspect, key, dtype, combine=Findings.merge)
         summary = found.summary._replace(weight=float(found.weight.value[0]))
         if summary.n_rows == summary.missing.count:
             _refuse_empty_features(samples)

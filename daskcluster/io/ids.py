@@ -47,11 +47,14 @@ def _ids(rows: Axes) -> dict[str, Any]:
     return ids if len(rows.dims) == 1 else {}
 
 
+def _as_index(ids: np.ndarray) -> pd.Index:
+    return pd.Index(ids if ids.dtype.kind in "mM" else ids.tolist())
+
+
 def _as_keys(ours: list[Any], theirs: list[Any]) -> list[pd.Index]:
     """Gather both sides' ids. A CSV file's are text, whatever the others are."""
     pairs = [
-        [pd.Index(np.asarray(ids).tolist()) for ids in pair]
-        for pair in zip(ours, theirs, strict=True)
+        [_as_index(np.asarray(ids)) for ids in pair] for pair in zip(ours, theirs, strict=True)
     ]
     pairs = [p if p[0].dtype == p[1].dtype else [ids.astype(str) for ids in p] for p in pairs]
     return [

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_YEAR, _SEASON = 365.25, 59  # days
+_YEAR = 365.25  # days
+_SEASON = 59  # days
 
 
 def calendar_of(coordinate: Any) -> tuple[np.ndarray, np.ndarray] | None:

@@ -261,3 +261,10 @@ def test_labels_outlast_the_client_that_fitted_them(connect):
     with connect():
         model = dc.KernelKMeans(3, n_landmarks=99, random_state=0).fit(da.from_array(ROWS, 100))
     assert recovered(model.labels_, GROUPS)
+
+
+def test_dates_as_ids_match_the_same_dates_in_a_csv_file(tmp_path):
+    days = pd.date_range("2024-01-01", periods=6, name="day", unit="ns")
+    labels = pd.Series([0, 0, 1, 1, 1, 2], days, name="label")
+    labels[::-1].to_csv(tmp_path / "truth.csv")
+    assert dc.metrics.clustering_error(tmp_path / "truth.csv", labels) == 0

@@ -11,7 +11,6 @@ import numpy as np
 import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore
 
 from daskcluster._version import __version__
@@ -136,12 +135,11 @@ def _reads_back(array: zarr.Array, indices: list[Index]) -> list[Index]:
 
 def intact_chunks(array: zarr.Array) -> set[Index]:
     """Return the chunks that an earlier try has written. That one exists does not prove it."""
-    prefix = f"{array.path}/c/"
-
-    async def list_keys() -> list[str]:
-        return [key async for key in array.store.list_prefix(prefix)]
-
-    keys = (key.removeprefix(prefix).split("/") for key in sync(list_keys()))
+    store: Any = array.store
+    root = OutputPath.of(
+        store.fs.unstrip_protocol(store.path) if hasattr(store, "fs") else store.root
+    )
+    keys = (key.split("/") for key in (root / array.path / "c").files())
     indices = [tuple(map(int, key)) for key in keys if key[-1].isdigit()]
     units = {str(i): (indices[i : i + 8],) for i in range(0, len(indices), 8)}
     with noted_in(None):

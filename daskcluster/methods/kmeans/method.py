@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -138,6 +139,8 @@ def solution_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) 
         warn_unconverged(f"Only {n_found} of the {n_clusters} clusters have any rows: {cause}.")
     labels = None
     if prepared.samples.in_memory:  # its blocks remember them
-        assignment = partition.centers, prepared.frame, run.key
-        labels = prepared.dataset.collect("label-rows", Block.nearest, *assignment, missing=-1)
+        nearest = partial(
+            Block.nearest, centers=partition.centers, frame=prepared.frame, run=run.key
+        )
+        labels = prepared.dataset.collect("label-rows", nearest, missing=-1)
     return Solution(attributes_of(prepared, kept, restarts), n_clusters, labels)

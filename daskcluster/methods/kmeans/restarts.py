@@ -8,7 +8,7 @@ import numpy as np
 
 from daskcluster.base.preparing import Prepared
 from daskcluster.compute.block import Block, Rows
-from daskcluster.compute.conversion import unit_rows, working_type
+from daskcluster.compute.conversion import unit_rows
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.ties import first_least
@@ -66,12 +66,7 @@ def sample_sizes(prepared: Prepared, ks: Sequence[int], recipe: Recipe) -> list[
 
 def sample_of(prepared: Prepared, sizes: list[int]) -> Sample:
     """Draw, in one pass, weighted samples of these sizes."""
-    totals = prepared.summary.n_rows, prepared.summary.weight
-    data, dtype = (
-        (prepared.dataset, prepared.frame, prepared.pilot),
-        working_type(prepared.samples.data.dtype),
-    )
-    draw = partial(draw_sample, *data, *totals, sizes=sizes, seed=prepared.seed, dtype=dtype)
+    draw = partial(draw_sample, prepared, sizes)
     return draw() if prepared.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
 
 
@@ -91,8 +86,9 @@ def _start_on_sample(
 ) -> tuple[np.ndarray, float]:
     n_clusters, rng = key[0], generator(seed, Purpose.RESTART, *key)
     if recipe.init == "auto":
-        stop = recipe.max_iter, recipe.tol
-        return solve_on_samples(sample, frame, stages, n_clusters, *stop, rng, spread)
+        return solve_on_samples(
+            sample, frame, stages, n_clusters, recipe.max_iter, recipe.tol, rng, spread
+        )
     draw = random_rows if recipe.init == "random" else kmeans_plus_plus
     return draw(sample.take(stages.search), n_clusters, rng), 0.0
 

@@ -5,11 +5,14 @@ centres. Samples of every size are nested, so one pass draws them all, and none 
 other sizes were asked for.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.compute.block import Block, Rows
+from daskcluster.base.preparing import Prepared
+from daskcluster.compute.block import Block
+from daskcluster.compute.conversion import working_type
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, generator, row_uniforms, stream
 from daskcluster.compute.slices import joined, take_rows
@@ -106,29 +109,24 @@ def _bears_rounding(pilot: np.ndarray, frame: ReferenceFrame, dtype: np.dtype) -
     return pilot.dtype == dtype or size * frame.scale < 1e-5
 
 
-def draw_sample(
-    rows: Rows,
-    frame: ReferenceFrame,
-    pilot: np.ndarray,
-    n_rows: int,
-    weight: float,
-    sizes: list[int],
-    seed: int,
-    dtype: np.dtype,
-) -> Sample:
-    """Draw, in one pass, the rows that `Sample.take` needs for each of these sizes.
-
-    pilot : rows drawn by weight; n_rows, weight : the totals of all rows
-    dtype : that of the input, to which scaled rows go back if that costs them little
-    """
+def draw_sample(prepared: Prepared, sizes: list[int]) -> Sample:
+    """Draw, in one pass, the rows that `Sample.take` needs for each of these sizes."""
+    pilot, frame = prepared.pilot, prepared.frame
+    n_rows, weight = prepared.summary.n_rows, prepared.summary.weight
     rough, rates = None, (1 / weight, 0.0)
     if min(sizes) < n_rows:
-        rough, mean_square = _rough_centers(pilot, frame, seed)
+        rough, mean_square = _rough_centers(pilot, frame, prepared.seed)
         rates = 0.5 / weight, 0.5 / weight / mean_square
-    size = max(sizes) if max(sizes) < n_rows else np.inf
-    key = stream(seed, Purpose.SAMPLE)
-    dtype = np.dtype(dtype if _bears_rounding(pilot, frame, dtype) else np.float64)
-    arguments = frame, rough, rates, size, key, dtype
-    parts = rows.reduce("draw-sample", _draw, *arguments, combine=list.__add__)
+    dtype = working_type(prepared.samples.data.dtype)  # scaled rows go back to it, if they bear it
+    draw = partial(
+        _draw,
+        frame=frame,
+        rough=rough,
+        rates=rates,
+        size=max(sizes) if max(sizes) < n_rows else np.inf,
+        key=stream(prepared.seed, Purpose.SAMPLE),
+        dtype=dtype if _bears_rounding(pilot, frame, dtype) else np.dtype(np.float64),
+    )
+    parts = prepared.dataset.reduce("draw-sample", draw, combine=list.__add__)
     parts.sort(key=lambda part: part.numbers[0] if len(part.numbers) else 0)
     return Sample(n_rows, _Drawn(*map(joined, zip(*parts, strict=True))))

@@ -73,7 +73,10 @@ def _maximise_least(
 
 def solve_sip(base: np.ndarray, rho: float, problem: Problem, tol: float) -> Solution:
     """Solve until the bounds on J are within `tol` of each other, or `MOST_KERNELS` are held."""
-    beta, kernels, constants, bounds = np.zeros(len(base)), [], [], []  # type: ignore[var-annotated]
+    beta = np.zeros(len(base))
+    kernels: list[np.ndarray] = []
+    constants: list[float] = []
+    bounds: list[tuple[float, float]] = []
     best, upper, least_penalty = None, np.inf, None
     for _ in range(MOST_KERNELS):
         v = beta - beta.mean()

@@ -34,7 +34,8 @@ from daskcluster.methods.subspace.self_expression import (
     express,
 )
 
-_SPARSE_OPERATIONS, _MOST_SPARSE_ROWS = 2e11, 100_000  # rows^2 x features, in one pass
+_SPARSE_OPERATIONS = 2e11  # rows^2 x features, in one pass
+_MOST_SPARSE_ROWS = 100_000
 _SPARSE_LANDMARKS, _DENSE_LANDMARKS = 10_000, 3000
 _N_CUTS = 4
 
@@ -173,8 +174,10 @@ class SubspaceClusteringMethod(LandmarkMethod):
         if len(linked) < k:  # the rows are orthogonal, so any grouping is as good
             linked, labels[:] = np.arange(len(rows)), np.arange(len(rows)) % k
         else:
-            settings = self.n_components or k, generator(seed, Purpose.RESTART)
-            embedding = run_one("embed-graph", embed, graph[linked][:, linked], *settings)
+            rng = generator(seed, Purpose.RESTART)
+            embedding = run_one(
+                "embed-graph", embed, graph[linked][:, linked], self.n_components or k, rng
+            )
             cuts = run_restarts_of("cut-graph", cut_restarts, embedding.vectors, (k, seed), _N_CUTS)
             found = best_cut(cuts).labels
             labels[linked] = np.argsort(by_first_row(found, k))[found]
