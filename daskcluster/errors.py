@@ -8,7 +8,8 @@ from numbers import Integral, Real
 from traceback import walk_stack
 from typing import Any
 
-MOST_RESTARTS, MOST_KS = 10_000, 1000
+MOST_RESTARTS = 10_000
+MOST_KS = 1000
 
 
 class InputError(ValueError):

@@ -102,7 +102,8 @@ class LandmarkMethod(Method):
         return min(self.n_landmarks or self._default_landmarks(n_rows, n_features), n_rows)
 
     def _check_memory(self, count: int, n_features: int) -> None:
-        fitting, limit = count, task_memory()
+        fitting = count
+        limit = task_memory()
         while fitting > 1 and self._workspace(fitting, n_features) > limit:
             fitting = int(fitting * 0.95)
         remedy = f"Pass n_landmarks={fitting} (--landmarks) or fewer; they label the other rows."

@@ -27,7 +27,8 @@ class Plan(NamedTuple):
     passes_each_iteration: int = 0
 
     def facts(self) -> dict[str, str]:
-        (n_rows, n_features), (n_workers, n_threads, _, limit) = self.shape, self.capacity
+        (n_rows, n_features) = self.shape
+        (n_workers, n_threads, _, limit) = self.capacity
         size = format_bytes(n_rows * n_features * np.dtype(self.dtype).itemsize)
         each = f", and {self.passes_each_iteration} for each iteration on all rows"
         return {
@@ -47,7 +48,8 @@ def plan_passes(
     samples: Samples, passes: int, workspace: float = 0, held_bytes: float = 0, widens: bool = True
 ) -> Plan:
     """Plan a job whose worker holds `held_bytes`, and needs `workspace` more between passes."""
-    capacity, data = active_scheduler().capacity, samples.data
+    capacity = active_scheduler().capacity
+    data = samples.data
     sizes = block_sizes(data, capacity.n_threads)
     n_busy = -(-min(capacity.n_threads, len(sizes)) // capacity.n_workers)
     each_row = _COPIES_IN_FLIGHT * row_bytes(data) + widens * 8 * data.shape[1] + _RESULT_BYTES

@@ -27,7 +27,8 @@ from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 from daskcluster.io.stores.checkpoint import Checkpoint, digest
 
-_PILOT_ROWS, _PILOT_VALUES = 2048, 2**22
+_PILOT_ROWS = 2048
+_PILOT_VALUES = 2**22
 OMISSION = 'pass nan="omit" (--nan omit) to leave those rows out with label -1'
 
 
@@ -99,7 +100,8 @@ class Needs(NamedTuple):
 
 
 def _inspect(block: Block, key: int, dtype: np.dtype) -> Findings:
-    summary, checksum = summarize(block), rows_checksum(block, dtype)
+    summary = summarize(block)
+    checksum = rows_checksum(block, dtype)
     weights = np.array([summary.weight]) if block.weights is None else block.weights
     n_pilot = min(_PILOT_ROWS, max(_PILOT_VALUES // block.rows.shape[1], 64))
     chances = None if summary.bad_weights.count else block.weights
@@ -212,7 +214,8 @@ def prepare(
         )
 
     def inspect() -> Findings:
-        key, dtype = stream(seed, Purpose.PILOT), working_type(samples.data.dtype)
+        key = stream(seed, Purpose.PILOT)
+        dtype = working_type(samples.data.dtype)
         found = dataset.reduce("check-rows", _inspect, key, dtype, combine=Findings.merge)
         summary = found.summary._replace(weight=float(found.weight.value[0]))
         if summary.n_rows == summary.missing.count:
@@ -233,7 +236,8 @@ def prepare(
     if metric.cosine or findings is None:
         findings = inspect()
     first = first or findings
-    summary, pilot = findings.summary, findings.pilot.rows
+    summary = findings.summary
+    pilot = findings.pilot.rows
     has_ties = may_tie(first.pilot.rows)
     _check_powers(summary, metric)
     if settings.standardize is None and not steps:
@@ -262,13 +266,15 @@ def quick_fingerprint(samples: Samples) -> str:
     """Tell this input from others: by its files' sizes and dates if it has any, or by a pass."""
     if samples.origin and (files := samples.origin.listing()):
         return f"files {digest([*files, samples.reading])}"
-    rows, dtype = Dataset(samples.data, passes=False), working_type(samples.data.dtype)
+    rows = Dataset(samples.data, passes=False)
+    dtype = working_type(samples.data.dtype)
     return f"{rows.reduce('check-rows', rows_checksum, dtype, combine=operator.xor):016x}"
 
 
 def _learn_scaling(dataset: Dataset, findings: Findings) -> tuple[Scaling, Findings]:
     """Return the scaling, and what a pass over the scaled rows would find."""
-    summary, pilot = findings.summary, findings.pilot
+    summary = findings.summary
+    pilot = findings.pilot
     # The summary's last bits depend on the blocks. Sums around a point that all share do not.
     origin = ReferenceFrame.around(pilot.rows).origin
     offset, square = dataset.reduce("measure-features", moments, origin).value / summary.weight

@@ -24,7 +24,7 @@ STEPS: dict[str, tuple[Any, StoredArrays]] = {
     "standardize": (
         Scaling,
         {"mean_": ("feature_mean", ("feature",)), "scale_": ("feature_scale", ("feature",))},
-    ),
+    )
 }
 
 

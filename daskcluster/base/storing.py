@@ -41,7 +41,8 @@ def plain_values(result: Result) -> dict[str, Any]:
 
 
 def _contents(result: Result) -> Contents:
-    method, settings = result.method, result.method.settings()
+    method = result.method
+    settings = result.method.settings()
     arrays = {
         name: (dims, result.fitted[attribute])
         for attribute, (name, dims) in _stored_arrays(method).items()
@@ -134,7 +135,8 @@ def _write(
         function, names = columns
         values = result.map(samples, "label-rows", function, np.float64, len(names))
     else:
-        values, names = (labels or result.label(samples)).values[:, None], ["label"]
+        values = (labels or result.label(samples)).values[:, None]
+        names = ["label"]
     if job is not None and is_lazy(values):  # a table itself cannot be carried on with
         values = job.kept_array("table-rows", values)
     write_label_table(path, rows, values, names, overwrite, job)

@@ -69,7 +69,8 @@ def select_k(
     **rest: Any,
 ) -> None:
     """Choose the number of clusters in INPUT, and label it."""
-    outputs, settings = Outputs(table=table, **output), fitting | rest.pop("preparing")
+    outputs = Outputs(table=table, **output)
+    settings = fitting | rest.pop("preparing")
     ks = sorted(set(rest["k"]))
     with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
         from daskcluster.base.storing import write_fitted

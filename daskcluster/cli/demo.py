@@ -22,7 +22,8 @@ def demo(folder: Path | None) -> None:
     from sklearn.datasets import load_wine
 
     folder = folder or Path(tempfile.mkdtemp(prefix="daskcluster-demo-"))
-    data, run = folder / "wine.zarr", folder / "run.zarr"
+    data = folder / "wine.zarr"
+    run = folder / "run.zarr"
     if data.exists() or run.exists():
         raise FileExistsError(f"{folder} already holds a demo. Choose another folder.")
     zarr.create_array(data, data=load_wine().data, chunks=(50, 13))

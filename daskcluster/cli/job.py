@@ -37,8 +37,12 @@ class Job:
     ) -> None:
         if requeue and not checkpoint:
             raise InputError("A requeued job would start afresh. Give --checkpoint too.")
-        self.as_json, self.quiet, self.dry_run = as_json, quiet, dry_run
-        self.checkpoint, self._requeue, self._workers = checkpoint, requeue, workers
+        self.as_json = as_json
+        self.quiet = quiet
+        self.dry_run = dry_run
+        self.checkpoint = checkpoint
+        self._requeue = requeue
+        self._workers = workers
 
     @contextmanager
     def running(self, source: str, check_outputs: Any = lambda: None) -> Iterator[None]:

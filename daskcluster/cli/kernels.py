@@ -93,12 +93,7 @@ def spectral(shape: Options, **rest: Any) -> None:
     help="Learn a proxy for an indefinite kernel, or change its negative eigenvalues.",
 )
 @click.option("--solver", type=click.Choice(SOLVERS), default="fast", help="sip is the paper's.")
-@click.option(
-    "--init",
-    type=click.Choice(INITS),
-    default="search",
-    help="Where the labels start.",
-)
+@click.option("--init", type=click.Choice(INITS), default="search", help="Where the labels start.")
 @click.option(
     "--c",
     type=options.auto_or_number,

@@ -37,7 +37,8 @@ def quantize(picture: str, k: int, seed: int, output: dict[str, Any], job: Job) 
             raise dc.InputError("The picture has transparency; end --out in .png to keep it.")
         image.save(encoded := io.BytesIO(), kind)
         n_bytes = file.write(encoded.getvalue())
-    n_colors, path = len(image.getcolors() or ()), output["path"]
+    n_colors = len(image.getcolors() or ())
+    path = output["path"]
     job.print_result(
         f"Wrote {path}: {n_colors} colours, {n_bytes:,} bytes",
         n_colors=n_colors,

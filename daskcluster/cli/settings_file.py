@@ -47,7 +47,8 @@ def apply_settings(context: click.Context, _: click.Parameter, path: Path | None
     sections = {
         name: settings.pop(name) for name in commands if isinstance(settings.get(name), dict)
     }
-    own, chosen = _by_key(context.command), {}
+    own = _by_key(context.command)
+    chosen = {}
     anywhere = {key for command in commands.values() for key in _by_key(command)}
     for part, known in [(settings, anywhere), (sections.get(context.command.name, {}), set(own))]:
         for key, value in part.items():

@@ -17,12 +17,7 @@ from daskcluster.methods.subspace import CODINGS, LOSSES
     default="dessc",
     help="How each row is written by the others.",
 )
-@click.option(
-    "--loss",
-    type=click.Choice(LOSSES),
-    default="squared",
-    help="robust suits shadows.",
-)
+@click.option("--loss", type=click.Choice(LOSSES), default="squared", help="robust suits shadows.")
 @click.option("--gamma", type=float, default=10.0, help="How closely sparse codes fit.")
 @click.option(
     "--tau", type=float, help="The lasso's share in the elastic net.  [default: by method]"

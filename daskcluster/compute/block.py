@@ -62,8 +62,12 @@ class Block:
         cache_bytes: float = np.inf,
         labels: Any = None,
     ) -> None:
-        self.rows, self.weights, self.start, self.kept = rows, weights, start, kept
-        self.cache_bytes, self.labels = cache_bytes, labels
+        self.rows = rows
+        self.weights = weights
+        self.start = start
+        self.kept = kept
+        self.cache_bytes = cache_bytes
+        self.labels = labels
         self._layout: Layout | None = None
         self.forget_runs()
 

@@ -38,7 +38,8 @@ def as_hashable(labels: np.ndarray) -> np.ndarray:
 def _codes(labels: np.ndarray) -> tuple[np.ndarray, int, Any]:
     """Return whole numbers, the least of them, and the label for each number from that one on."""
     if labels.dtype.kind in "iu" and labels.dtype.isnative and labels.dtype != np.uint64:
-        low, high = int(labels.min()), int(labels.max())
+        low = int(labels.min())
+        high = int(labels.max())
         if (high - low) ** 2 < _DENSE_CELLS:  # much quicker than hashing
             return labels, low, np.arange(low, high + 1)
     codes, values = pd.factorize(as_hashable(labels), use_na_sentinel=False)
@@ -59,10 +60,8 @@ def count_pairs(
     """Count one block's pairs, but for those with a missing label, or in cluster -1."""
     if len(classes) == 0:
         return Cells(classes, clusters, np.zeros(0, np.int64))
-    (first, first_low, class_of), (second, second_low, cluster_of) = (
-        _codes(classes),
-        _codes(clusters),
-    )
+    (first, first_low, class_of) = _codes(classes)
+    (second, second_low, cluster_of) = _codes(clusters)
     if counts is None and len(class_of) * len(cluster_of) <= _DENSE_CELLS:
         table = np.zeros((len(class_of), len(cluster_of)), np.int64)
         _count(frozen(first), first_low, frozen(second), second_low, table)
@@ -75,6 +74,7 @@ def count_pairs(
         codes, cells = pd.factorize(pairs)
         totals = np.zeros(len(cells), np.int64)
         np.add.at(totals, codes, 1 if counts is None else counts)
-    classes, clusters = class_of[cells // len(cluster_of)], cluster_of[cells % len(cluster_of)]
+    classes = class_of[cells // len(cluster_of)]
+    clusters = cluster_of[cells % len(cluster_of)]
     kept = ~(_is_missing(classes) | _is_missing(clusters, -1, "-1"))
     return Cells(classes[kept], clusters[kept], totals[kept])

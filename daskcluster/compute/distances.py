@@ -39,7 +39,8 @@ def assigned_squares(rows: np.ndarray, labels: np.ndarray, centers: np.ndarray) 
 @compiled
 def _fill_nearest(rows: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> None:
     for row in range(len(rows)):
-        label, least = -1, np.inf
+        label = -1
+        least = np.inf
         for center in range(len(centers)):
             square = squared_distance(rows, row, centers, center)
             label += (center - label) * (square < least)  # a branch would be mispredicted
@@ -59,7 +60,8 @@ def _add_scatter(
     rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, centers: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(len(rows)):
-        label, weight = labels[row], weights[row] if len(weights) else 1.0
+        label = labels[row]
+        weight = weights[row] if len(weights) else 1.0
         if label >= 0:
             square = squared_distance(rows, row, centers, label)
             out[label, 0] += 1
@@ -77,7 +79,8 @@ def scatter(
 ) -> Scatter:
     """Measure each cluster around its row of `centers`."""
     if p != 2:
-        costs, ones = assigned_costs(rows, labels, centers, p), np.ones(len(rows))
+        costs = assigned_costs(rows, labels, centers, p)
+        ones = np.ones(len(rows))
         weights = ones if weights is None else weights
         terms = ones, weights, weights * costs ** (1 / p), weights * costs
         return Scatter(*(np.bincount(labels, term, len(centers)) for term in terms))

@@ -25,7 +25,8 @@ def _checksum(values: np.ndarray, dtype: np.dtype, block: Block, salt: int) -> i
     n_words = values.shape[1] * dtype.itemsize // 4
     factors = np.random.SeedSequence(salt).generate_state(n_words) | np.uint32(1)
     # Rows that must be narrowed first go in slices, which stay in the cache.
-    checksum, step = 0, max(len(values) if values.dtype == dtype else _SLICE_WORDS // n_words, 1)
+    checksum = 0
+    step = max(len(values) if values.dtype == dtype else _SLICE_WORDS // n_words, 1)
     for first in range(0, len(values), step):
         words = frozen(values[first : first + step].astype(dtype, copy=False)).view(np.uint32)
         checksum ^= _hash_rows(words, factors, numbers[first : first + step], block.start + first)

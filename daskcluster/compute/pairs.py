@@ -42,35 +42,36 @@ def _add_cost(sums: np.ndarray, gap: np.ndarray, p: float) -> np.ndarray:
 def four_costs(panel: np.ndarray, rows: np.ndarray, first: int, p: float) -> tuple:
     """Return the costs between the panel's 16 rows and four rows, repeating the very last."""
     last = len(rows) - 1
-    w, x, y, z = (
-        rows[first],
-        rows[min(first + 1, last)],
-        rows[min(first + 2, last)],
-        rows[min(first + 3, last)],
-    )
+    w = rows[first]
+    x = rows[min(first + 1, last)]
+    y = rows[min(first + 2, last)]
+    z = rows[min(first + 3, last)]
     a = b = c = d = broadcast(0.0)
     if p == 2:
         for i in range(len(panel)):
             lanes = load(panel, i, 0)
-            e, f = lanes - broadcast(w[i]), lanes - broadcast(x[i])
-            g, h = lanes - broadcast(y[i]), lanes - broadcast(z[i])
-            a, b, c, d = fma(e, e, a), fma(f, f, b), fma(g, g, c), fma(h, h, d)
+            e = lanes - broadcast(w[i])
+            f = lanes - broadcast(x[i])
+            g = lanes - broadcast(y[i])
+            h = lanes - broadcast(z[i])
+            a = fma(e, e, a)
+            b = fma(f, f, b)
+            c = fma(g, g, c)
+            d = fma(h, h, d)
     elif p == PRODUCTS:
         for i in range(len(panel)):
             lanes = load(panel, i, 0)
-            a, b = fma(lanes, broadcast(w[i]), a), fma(lanes, broadcast(x[i]), b)
-            c, d = fma(lanes, broadcast(y[i]), c), fma(lanes, broadcast(z[i]), d)
+            a = fma(lanes, broadcast(w[i]), a)
+            b = fma(lanes, broadcast(x[i]), b)
+            c = fma(lanes, broadcast(y[i]), c)
+            d = fma(lanes, broadcast(z[i]), d)
     else:
         for i in range(len(panel)):
             lanes = load(panel, i, 0)
-            a, b = (
-                _add_cost(a, lanes - broadcast(w[i]), p),
-                _add_cost(b, lanes - broadcast(x[i]), p),
-            )
-            c, d = (
-                _add_cost(c, lanes - broadcast(y[i]), p),
-                _add_cost(d, lanes - broadcast(z[i]), p),
-            )
+            a = _add_cost(a, lanes - broadcast(w[i]), p)
+            b = _add_cost(b, lanes - broadcast(x[i]), p)
+            c = _add_cost(c, lanes - broadcast(y[i]), p)
+            d = _add_cost(d, lanes - broadcast(z[i]), p)
     return a, b, c, d
 
 
@@ -86,7 +87,9 @@ def _visit_pairs(
     table: np.ndarray,
 ) -> None:
     """Add the distances from the panel's rows to all rows into `table`: (3, clusters, 16)."""
-    sums, least, greatest = table[_SUM], table[_LEAST], table[_GREATEST]
+    sums = table[_SUM]
+    least = table[_LEAST]
+    greatest = table[_GREATEST]
     for first in range(0, len(rows), 4):
         for offset, costs in enumerate(four_costs(panel, rows, first, p)):
             if first + offset < len(rows):
@@ -118,10 +121,12 @@ class Labelled(NamedTuple):
 
 def neighbourhood(data: Labelled, start: int, stop: int, extremes: bool = False) -> Neighbourhood:
     """Compare rows `start:stop` with all rows, by direct differences in float64."""
-    sizes, rows = data.sizes(), frozen(data.rows)
+    sizes = data.sizes()
+    rows = frozen(data.rows)
     n_labellings, width = sizes.shape
     clusters = frozen(data.labellings.T + width * np.arange(n_labellings))
-    out, firsts = np.empty((4, n_labellings, stop - start)), range(start, stop, LANES)
+    out = np.empty((4, n_labellings, stop - start))
+    firsts = range(start, stop, LANES)
 
     def visit(panels: slice) -> None:
         panel = aligned_zeros((rows.shape[1], LANES), np.float64)
@@ -129,7 +134,9 @@ def neighbourhood(data: Labelled, start: int, stop: int, extremes: bool = False)
         for first in firsts[panels]:
             own = slice(first, min(first + LANES, stop))
             panel[:, : own.stop - first] = rows[own].T
-            table[_SUM], table[_LEAST], table[_GREATEST] = 0, np.inf, 0
+            table[_SUM] = 0
+            table[_LEAST] = np.inf
+            table[_GREATEST] = 0
             _visit_pairs(rows, frozen(data.weights), clusters, *data.metric, extremes, panel, table)
             found = _read_table(table, sizes, data.labellings[:, own])
             out[:, :, first - start : own.stop - start] = found

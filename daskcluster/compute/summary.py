@@ -48,7 +48,8 @@ class Summary(NamedTuple):
 
     def merge(self, other: "Summary") -> "Summary":
         weight = self.weight + other.weight
-        gap, share = other.mean - self.mean, other.weight / weight if weight else 0.0
+        gap = other.mean - self.mean
+        share = other.weight / weight if weight else 0.0
         return Summary(
             self.n_rows + other.n_rows,
             weight,
@@ -69,16 +70,20 @@ _PIVOT, _SUM, _SQUARES, _LOW, _HIGH = range(5)
 def _accumulate(rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for start in range(0, len(rows), 16):
         for column in range(0, rows.shape[1], LANES):
-            pivot, sums = load(out, _PIVOT, column), load(out, _SUM, column)
-            squares, low = load(out, _SQUARES, column), load(out, _LOW, column)
+            pivot = load(out, _PIVOT, column)
+            sums = load(out, _SUM, column)
+            squares = load(out, _SQUARES, column)
+            low = load(out, _LOW, column)
             high = load(out, _HIGH, column)
             for row in range(start, min(start + 16, len(rows))):
                 values = load_ragged(rows, row, column)
                 weight = weights[row] if len(weights) else 1.0
                 weighted = (values - pivot) * broadcast(weight)  # NaN survives a zero weight
-                sums, squares = sums + weighted, squares + weighted * (values - pivot)
+                sums = sums + weighted
+                squares = squares + weighted * (values - pivot)
                 if weight > 0:
-                    low, high = lesser(low, values), greater(high, values)
+                    low = lesser(low, values)
+                    high = greater(high, values)
             store(out, _SUM, column, sums)
             store(out, _SQUARES, column, squares)
             store(out, _LOW, column, low)
@@ -95,16 +100,20 @@ def _moments(rows: np.ndarray, weights: np.ndarray | None, pivot: np.ndarray) ->
         parts = np.hstack([wide, rest]).reshape(4, -1, n_features)
         return np.array([*parts[:2].sum(axis=1), parts[2].min(axis=0), parts[3].max(axis=0)])
     out = aligned_zeros((5, padded(n_features)), np.float64)
-    out[_PIVOT, :n_features], out[_LOW], out[_HIGH] = pivot, np.inf, -np.inf
+    out[_PIVOT, :n_features] = pivot
+    out[_LOW] = np.inf
+    out[_HIGH] = -np.inf
     _accumulate(frozen(rows), weights_or_empty(weights), out)
     return out[_SUM:, :n_features]
 
 
 def summarize(block: Block) -> Summary:
     """Summarise a block. If it has flaws, only they and `n_rows` mean anything."""
-    rows, weights = block.rows, block.weights
+    rows = block.rows
+    weights = block.weights
     n_rows, n_features = rows.shape
-    zeros, extreme = np.zeros(n_features), np.full(n_features, np.inf)
+    zeros = np.zeros(n_features)
+    extreme = np.full(n_features, np.inf)
     blank = Summary(n_rows, 0.0, zeros, zeros, extreme, -extreme, Flaws(), Flaws(), Flaws())
     if n_rows == 0:
         return blank

@@ -35,7 +35,8 @@ def in_row_chunks(data: Any, n_threads: int, result_bytes: int = 0) -> Any:
 
     result_bytes : what will be made of each row
     """
-    sizes, even = data.chunks[0], even_sizes(data, n_threads)
+    sizes = data.chunks[0]
+    even = even_sizes(data, n_threads)
     longest = max(sizes)
     if len(sizes) < min(n_threads, len(even)) or longest * row_bytes(data) > _LARGEST_CHUNK:
         longest = max(even)
@@ -61,7 +62,8 @@ def _load_block(
     omit_missing: bool,
     cache_share: float,
 ) -> Block:
-    rows, weights = _joined([as_working_rows(part) for part in parts]), None
+    rows = _joined([as_working_rows(part) for part in parts])
+    weights = None
     if weight_parts:
         weights = _joined([as_working_rows(part) for part in weight_parts]).astype(np.float64)
     labels = _joined(label_parts) if label_parts else None
@@ -86,7 +88,8 @@ def block_loaders(
     data: Any, weights: Any, labels: Any, n_threads: int, omit_missing: bool, cache_share: float
 ) -> tuple[Graph, list[Task]]:
     """Return a graph of the input's chunks, and a task for each `Block` to be made of them."""
-    even, sizes = even_sizes(data, n_threads), block_sizes(data, n_threads)
+    even = even_sizes(data, n_threads)
+    sizes = block_sizes(data, n_threads)
     if not isinstance(data, np.ndarray):
         data = data.rechunk((sizes, (data.shape[1],)))
     graph: Graph = {}
@@ -96,7 +99,9 @@ def block_loaders(
     ]
 
     enough = min(_SMALLEST_CHUNK // row_bytes(data), min(even))
-    starts, name, first = np.cumsum([0, *sizes]), unique_name("load-rows"), 0
+    starts = np.cumsum([0, *sizes])
+    name = unique_name("load-rows")
+    first = 0
     loaders: list[Task] = []
     for stop in range(1, len(sizes) + 1):
         if starts[stop] - starts[first] >= max(enough, 1) or stop == len(sizes):

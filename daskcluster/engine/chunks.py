@@ -7,10 +7,7 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 
 from daskcluster.compute.block import Value
-from daskcluster.engine.blocking import (
-    chunk_nodes,
-    even_sizes,
-)
+from daskcluster.engine.blocking import chunk_nodes, even_sizes
 from daskcluster.engine.graphs import Graph, literal, unique_name
 from daskcluster.engine.scheduler import active_scheduler
 
@@ -19,14 +16,16 @@ def reduce_arrays(
     name: str, function: Callable[..., Value], arrays: list[Any], combine: Any
 ) -> Value:
     """Combine `function(*chunks)` over equally long NumPy or Dask arrays of any type."""
-    scheduler, lazy = active_scheduler(), [a for a in arrays if not isinstance(a, np.ndarray)]
+    scheduler = active_scheduler()
+    lazy = [a for a in arrays if not isinstance(a, np.ndarray)]
     sizes = (
         lazy[0].chunks[0]
         if lazy
         else even_sizes(np.empty((len(arrays[0]), 1)), scheduler.n_threads)
     )
     graph: Graph = {}
-    prefix, columns = unique_name(name), [chunk_nodes(array, sizes, graph) for array in arrays]
+    prefix = unique_name(name)
+    columns = [chunk_nodes(array, sizes, graph) for array in arrays]
     leaves = [
         Task((prefix, i), function, *chunks) for i, chunks in enumerate(zip(*columns, strict=True))
     ]
@@ -40,7 +39,8 @@ def run_on_chunks(
     import dask.array as da
     from dask.highlevelgraph import HighLevelGraph
 
-    prefix, tasks = unique_name(name), list[Task]()
+    prefix = unique_name(name)
+    tasks = list[Task]()
     chunks = [((a.name, *index), args) for a, wanted in jobs for index, args in wanted.items()]
     for key, args in chunks:
         tasks.append(Task((prefix, len(tasks)), function, TaskRef(key), *map(literal, args)))
@@ -63,6 +63,7 @@ def run_on_chunk_pairs(
     chunks = list(
         zip(*(chunk_nodes(array, arrays[0].chunks[0], graph) for array in arrays), strict=True)
     )
-    prefix, fixed = unique_name(name), [literal(arg) for arg in args]
+    prefix = unique_name(name)
+    fixed = [literal(arg) for arg in args]
     tasks = [Task((prefix, i, j), function, *fixed, *chunks[i], *chunks[j]) for i, j in pairs]
     _run_all(name, graph, tasks)

@@ -9,12 +9,7 @@ import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.compute.block import Block, Value, add, in_row_order
-from daskcluster.engine.blocking import (
-    SMALLEST_SPLIT,
-    block_loaders,
-    in_row_chunks,
-    row_bytes,
-)
+from daskcluster.engine.blocking import SMALLEST_SPLIT, block_loaders, in_row_chunks, row_bytes
 from daskcluster.engine.graphs import Graph, literal, unique_name
 from daskcluster.engine.local_scheduler import FAN_IN, LocalScheduler
 from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
@@ -77,14 +72,13 @@ class Dataset:
         loaders = {loader.key: loader for (loader,) in self._groups}
         self._sources = self._scheduler.hold(name, self._sources | loaders, list(loaders))
         groups = self._scheduler.share_out(self._sources)
-        self._groups, self._step_to_hold = (
-            [[TaskRef(key) for key in group] for group in groups],
-            None,
-        )
+        self._groups = [[TaskRef(key) for key in group] for group in groups]
+        self._step_to_hold = None
 
     def transform(self, name: str, function: Callable[..., Block], *args: Any) -> None:
         """Replace each block by `function(block, *args)` for all later passes."""
-        prefix, blocks = unique_name(name), [block for group in self._groups for block in group]
+        prefix = unique_name(name)
+        blocks = [block for group in self._groups for block in group]
         arguments = [literal(arg) for arg in args]
         tasks = [Task((prefix, i), function, block, *arguments) for i, block in enumerate(blocks)]
         self._set_blocks(name, tasks)

@@ -28,7 +28,9 @@ def patience() -> float:
 
 def wait_for_workers(client: Any, n_wanted: int = 1, launcher: Any = None) -> None:
     """Wait for a first worker, and a little longer for the rest. `launcher` is their process."""
-    deadline, n_joined, demand = time.monotonic() + patience(), 0, None
+    deadline = time.monotonic() + patience()
+    n_joined = 0
+    demand = None
     while (n_now := len(client.nthreads())) < n_wanted:
         if n_now and not n_joined:
             deadline = min(deadline, time.monotonic() + _LATECOMER_SECONDS)
@@ -84,7 +86,8 @@ class ClusterScheduler(LocalScheduler):
     _round_work = 10**10
 
     def __init__(self, client: Any) -> None:
-        self._client, self._get = client, client.get
+        self._client = client
+        self._get = client.get
         with failures_explained():
             wait_for_workers(client)
             workers = client.scheduler_info(n_workers=-1)["workers"]
@@ -100,7 +103,9 @@ class ClusterScheduler(LocalScheduler):
     @contextmanager
     def _awaiting(self, futures: list[Any]) -> Iterator[None]:
         """Cancel the work if the wait is interrupted, or if every worker stays away or paused."""
-        done, deserted, seconds = threading.Event(), threading.Event(), patience()
+        done = threading.Event()
+        deserted = threading.Event()
+        seconds = patience()
 
         def keep_watch() -> None:
             last_seen = time.monotonic()
@@ -133,7 +138,8 @@ class ClusterScheduler(LocalScheduler):
     def _watch(self, name: str, futures: list[Any], on_result: OnResult = None) -> None:
         """Report each future as it ends, and let go of it, so that its memory can be freed."""
         watcher = current_watcher() or (lambda *_: None)
-        n_steps, ending = len(futures), as_completed(futures)
+        n_steps = len(futures)
+        ending = as_completed(futures)
         futures.clear()
         watcher(name, 0, n_steps)
         for n_done, future in enumerate(ending, 1):
@@ -153,7 +159,8 @@ class ClusterScheduler(LocalScheduler):
     ) -> list[Any]:
         watched = list(steps or keys) if current_watcher() or on_result else []
         futures = self._submit(graph, keys + watched)
-        results, futures = futures[: len(keys)], futures[len(keys) :]
+        results = futures[: len(keys)]
+        futures = futures[len(keys) :]
         with self._awaiting(results):
             if watched:
                 self._watch(name, futures, on_result)

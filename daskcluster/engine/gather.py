@@ -43,7 +43,8 @@ def glimpse(data: Any, n_rows: int) -> np.ndarray:
     marks = (np.arange(_GLIMPSED_CHUNKS) + 0.5) / _GLIMPSED_CHUNKS * len(data)
     chunks, counts = np.unique(ends.searchsorted(marks, "right"), return_counts=True)
     if data.nbytes <= 2**28:
-        chunks, counts = np.arange(len(ends)), np.array(data.chunks[0])
+        chunks = np.arange(len(ends))
+        counts = np.array(data.chunks[0])
     parts = data.to_delayed()[chunks, 0]
     quotas = (-(-counts * n_rows // counts.sum())).tolist()
     drawn = np.ma.concatenate(dask.compute(*map(dask.delayed(_some_rows), parts, quotas)))

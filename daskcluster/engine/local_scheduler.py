@@ -27,7 +27,8 @@ class LocalScheduler:
     brief_tasks = False  # as those on one block are, unlike a solver's
 
     def __init__(self, get: Callable[..., Any]) -> None:
-        self._get, self.capacity = get, _assumed.get() or own_threads()
+        self._get = get
+        self.capacity = _assumed.get() or own_threads()
 
     @property
     def n_threads(self) -> int:
@@ -47,7 +48,8 @@ class LocalScheduler:
         on_result: OnResult = None,
     ) -> list[Any]:
         """Compute `keys`. Progress counts the tasks named in `steps`, by default the keys."""
-        watcher, steps = current_watcher(), steps or keys
+        watcher = current_watcher()
+        steps = steps or keys
         waiting = set(steps)
 
         def count(key: Any, result: Any, *_: Any) -> None:
@@ -76,7 +78,8 @@ class LocalScheduler:
             return tree.result
         steps = keys
         while len(keys) > FAN_IN:
-            prefix, branches = unique_name(f"combine-{name}"), keys
+            prefix = unique_name(f"combine-{name}")
+            branches = keys
             keys = [(prefix, i) for i in range(-(-len(branches) // FAN_IN))]
             for i, key in enumerate(keys):
                 parts = List(*map(TaskRef, branches[i * FAN_IN : (i + 1) * FAN_IN]))

@@ -35,12 +35,14 @@ class _NotebookBar:
     def __init__(self) -> None:
         self._handle: Any = None
         self._begun = self._step_begun = time.monotonic()
-        self._next_draw, self._n_steps = self._begun + 1, 0
+        self._next_draw = self._begun + 1
+        self._n_steps = 0
 
     def __call__(self, name: str, n_done: int, n_tasks: int) -> None:
         now = time.monotonic()
         if n_done == 0:
-            self._step_begun, self._n_steps = now, self._n_steps + 1
+            self._step_begun = now
+            self._n_steps = self._n_steps + 1
         if now >= self._next_draw:
             self._next_draw = now + 0.25
             left = (now - self._step_begun) * (n_tasks - n_done) / max(n_done, 1)

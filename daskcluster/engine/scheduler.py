@@ -9,10 +9,7 @@ from dask.base import get_scheduler
 from dask.threaded import get as threaded_get
 
 from daskcluster.compute.slices import helped_by
-from daskcluster.engine.graphs import (
-    Graph,
-    add_tasks,
-)
+from daskcluster.engine.graphs import Graph, add_tasks
 from daskcluster.engine.local_scheduler import LocalScheduler
 from daskcluster.engine.resources import thread_count
 from daskcluster.engine.threads import thread_pool
@@ -32,7 +29,8 @@ def idle_threads_helping() -> Iterator[None]:
 
 def active_scheduler() -> LocalScheduler:
     get = get_scheduler() or threaded_get
-    client, distributed = getattr(get, "__self__", None), sys.modules.get("distributed")
+    client = getattr(get, "__self__", None)
+    distributed = sys.modules.get("distributed")
     if distributed is not None and isinstance(client, distributed.Client):
         from daskcluster.engine.distributed_scheduler import ClusterScheduler
 

@@ -31,7 +31,8 @@ def _run(
 ) -> dict[str, Any]:
     if not units:
         return {}
-    shared_key, prefix = unique_name("shared-rows"), unique_name(name)
+    shared_key = unique_name("shared-rows")
+    prefix = unique_name(name)
     names = list(units)
     tasks: Graph = {
         (prefix, i): Task((prefix, i), function, TaskRef(shared_key), *map(literal, args))
@@ -52,7 +53,8 @@ def _recalled(name: str, units: Any) -> dict[Any, Any]:
 
 def run_each(name: str, function: Callable[..., Any], shared: Any, units: Units) -> list[Any]:
     """Return `function(shared, *args)` for each unit; `shared` travels once."""
-    journal, results = current_journal(), _recalled(name, units)
+    journal = current_journal()
+    results = _recalled(name, units)
     keep = journal and (lambda unit, result: journal.put(f"{name}-{unit}", result))
     left = {unit: args for unit, args in units.items() if unit not in results}
     results |= _run(name, function, shared, left, keep)
@@ -72,7 +74,8 @@ def run_restarts_of(
     n_restarts: int,
 ) -> list[Any]:
     """Deal restarts out to one task a thread; `function(shared, *args, restarts)` does several."""
-    journal, n_tasks = current_journal(), active_scheduler().n_threads
+    journal = current_journal()
+    n_tasks = active_scheduler().n_threads
     if journal is not None:  # these groups are the same on any workers, so any can reuse them
         n_tasks = max(min(n_restarts, 4), -(-n_restarts // _MOST_RESTARTS))
     groups = deal(list(range(n_restarts)), n_tasks)

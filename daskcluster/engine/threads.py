@@ -32,7 +32,8 @@ class PairwiseTree:
     """Combines results in a fixed order. Of two threads that meet, the later does the work."""
 
     def __init__(self, n_leaves: int, combine: Callable[[Any, Any], Any]) -> None:
-        self._n_leaves, self._combine = n_leaves, combine
+        self._n_leaves = n_leaves
+        self._combine = combine
         self._waiting: dict[tuple[int, int], list[Any]] = {}
 
     def add(self, place: int, value: Any) -> None:
@@ -44,7 +45,8 @@ class PairwiseTree:
                     return
                 pair = first.pop(), value
                 value = self._combine(*(pair if place % 2 else pair[::-1]))
-            place, width = place // 2, -(-width // 2)
+            place = place // 2
+            width = -(-width // 2)
         self.result = value
 
 

@@ -94,7 +94,8 @@ def _places_by_name(names: list[str], ours: list[Any], theirs: list[Any], ordere
 
 def places_by_id(labelled: Axes, wanted: Axes) -> Any:
     """Return where each wanted row is among the labelled ones; None if no ids can tell."""
-    ours, theirs = _ids(labelled), _ids(wanted)
+    ours = _ids(labelled)
+    theirs = _ids(wanted)
     ordered = labelled.has_order and wanted.has_order
     if names := [name for name in ours if name in theirs and not _MERE_POSITIONS.fullmatch(name)]:
         return _places_by_name(names, [ours[n] for n in names], [theirs[n] for n in names], ordered)
@@ -105,7 +106,8 @@ def places_by_id(labelled: Axes, wanted: Axes) -> Any:
     if not ours and "row" in theirs:
         ours = {"row": np.arange(labelled.shape[0])}
     if len(ours) == len(theirs) == 1 and labelled.shape == wanted.shape:
-        (name,), (other,) = ours, theirs
+        (name,) = ours
+        (other,) = theirs
         if name == other or not any(map(_MERE_POSITIONS.fullmatch, (name, other))):
             return _places_of_same(*_as_keys([ours[name]], [theirs[other]]))
     return None

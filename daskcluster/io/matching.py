@@ -20,7 +20,8 @@ def select_features(samples: Samples, wanted: tuple[str, ...]) -> Samples:
     """Keep the named features; a name also stands for all of a list-valued column."""
     from daskcluster.io.formats.columns import find_name
 
-    names, picks = samples.features.names, []
+    names = samples.features.names
+    picks = []
     if names is None:
         raise InputError("columns= (--columns) needs features with names, and these have none.")
     places = {name: place for place, name in enumerate(names)}

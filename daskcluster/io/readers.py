@@ -69,7 +69,8 @@ def read_options(weights: Any = None, **settings: Any) -> ReadOptions:
 def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
     """Do what `open_samples` does, taking any field of `ReadOptions`."""
     if is_shuffled_pair(source, weights):
-        source, weights = source.assign(sample_weight_=weights), "sample_weight_"
+        source = source.assign(sample_weight_=weights)
+        weights = "sample_weight_"
     options = read_options(weights, **settings)
     samples = (
         replace(_read_path(source, options), origin=Origin(existing(source), options))

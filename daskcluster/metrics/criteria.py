@@ -20,7 +20,8 @@ def separations_of(middles: np.ndarray, p: float) -> np.ndarray:
 
 def between_within(partition: Partition) -> float:
     """Return the sum of squares between the clusters over that within them."""
-    weights, means = partition.scatter.weights, partition.means
+    weights = partition.scatter.weights
+    means = partition.means
     between = weights @ ((means - weights @ means / weights.sum()) ** 2).sum(axis=1)
     within = partition.scatter.costs.sum() - weights @ ((means - partition.centers) ** 2).sum(
         axis=1
@@ -30,7 +31,8 @@ def between_within(partition: Partition) -> float:
 
 def calinski_harabasz(partition: Partition) -> float:
     """Higher is better. It is Euclidean for any metric."""
-    n_clusters, n_rows = np.count_nonzero(partition.scatter.weights), partition.scatter.sizes.sum()
+    n_clusters = np.count_nonzero(partition.scatter.weights)
+    n_rows = partition.scatter.sizes.sum()
     if not 1 < n_clusters < n_rows:
         return np.nan
     return between_within(partition) * (n_rows - n_clusters) / (n_clusters - 1)

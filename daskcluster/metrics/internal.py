@@ -73,13 +73,16 @@ class _Clustering:
     ) -> None:
         if sample_size is not None:
             check_count("sample_size", sample_size, least=2)
-        self.metric, self.sample_size, self.seed = metric, sample_size, resolve_seed(random_state)
+        self.metric = metric
+        self.sample_size = sample_size
+        self.seed = resolve_seed(random_state)
         samples, labels = _labelled_rows(X, labels)
         self.n_features = samples.shape[1]
         labels = kept_in_memory("label-rows", labels)  # needed twice, and may cost a pass
         cells = count_cells(labels, labels)
         order = np.argsort(cells.classes.astype(str))  # the same for any chunking
-        names, self.sizes = cells.classes[order], cells.counts[order]
+        names = cells.classes[order]
+        self.sizes = cells.counts[order]
         if not 1 < len(names) < self.sizes.sum():
             raise InputError(
                 f"The labels form {len(names):,} cluster(s) of {self.sizes.sum():,} rows. Scores "
@@ -144,7 +147,8 @@ class _Clustering:
 
 
 def _dunn(pairs: Neighbourhood) -> float:
-    gap, diameter = pairs.other_least.min(), pairs.own_greatest.max()
+    gap = pairs.other_least.min()
+    diameter = pairs.own_greatest.max()
     return float(gap / diameter) if diameter else np.inf if gap else 0.0
 
 

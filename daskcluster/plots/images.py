@@ -31,9 +31,11 @@ def label_map(labels: Any, ax: Any = None, *, n_clusters: int | None = None) -> 
     """Draw a 2-D array or DataArray of labels, thinned to what a screen can show."""
     if np.ndim(labels) != 2:
         raise InputError(f"The labels have shape {np.shape(labels)}; a map needs two dimensions.")
-    ax, (height, width) = new_axes(ax), labels.shape
+    ax = new_axes(ax)
+    (height, width) = labels.shape
     cells = np.asarray(labels[:: -(-height // _MOST_CELLS), :: -(-width // _MOST_CELLS)])
-    colors, extent = cluster_colors(n_clusters or int(cells.max()) + 1), _extent(labels)
+    colors = cluster_colors(n_clusters or int(cells.max()) + 1)
+    extent = _extent(labels)
     if extent is None:
         ax.imshow(
             colors[cells], extent=(-0.5, width - 0.5, height - 0.5, -0.5), interpolation="nearest"
@@ -59,8 +61,11 @@ def affinity(model: Any, ax: Any = None) -> Any:
     """Draw a subspace model's graph with rows sorted by cluster; clean clusters are blocks."""
     if not hasattr(model, "affinity_"):
         raise InputError("Only a SubspaceClustering that was just fitted holds an affinity.")
-    ax, labels, links = new_axes(ax, size=(6, 5.2)), model.landmark_labels_, model.affinity_.tocoo()
-    places, n_rows = np.argsort(np.argsort(labels, kind="stable")), len(labels)
+    ax = new_axes(ax, size=(6, 5.2))
+    labels = model.landmark_labels_
+    links = model.affinity_.tocoo()
+    places = np.argsort(np.argsort(labels, kind="stable"))
+    n_rows = len(labels)
     side = min(n_rows, 200)
     cells = np.zeros((side, side))
     np.add.at(
@@ -71,7 +76,8 @@ def affinity(model: Any, ax: Any = None) -> Any:
         cells, cmap="Greys", vmax=top, extent=(0, n_rows, n_rows, 0), interpolation="nearest"
     )
     ax.figure.colorbar(shown, ax=ax, label="link weight", extend="max")
-    sizes, colors = np.bincount(labels), cluster_colors(model.n_clusters)
+    sizes = np.bincount(labels)
+    colors = cluster_colors(model.n_clusters)
     for start, size, color in zip(sizes.cumsum() - sizes, sizes.tolist(), colors, strict=False):
         ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=color))
     inside = links.data[labels[links.row] == labels[links.col]].sum() / max(links.data.sum(), 1e-30)
@@ -85,7 +91,8 @@ def affinity(model: Any, ax: Any = None) -> Any:
 
 def before_after(original: Any, quantized: Any, axes: Any = None) -> Any:
     """Show a picture beside what `quantize` made of it."""
-    before, after = as_image(original).convert("RGBA"), as_image(quantized).convert("RGBA")
+    before = as_image(original).convert("RGBA")
+    after = as_image(quantized).convert("RGBA")
     axes = new_axes(axes, 2, (10, min(5 * before.height / before.width, 8) + 0.5))
     n_colors = len(after.getcolors(after.width * after.height) or ())
     for ax, image, title in zip(

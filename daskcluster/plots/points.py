@@ -32,7 +32,8 @@ class _Plane(NamedTuple):
             return cls(np.zeros(n_features), axes, axes.T, (plain(names[0]), plain(names[-1])))
         from sklearn.utils.extmath import randomized_svd
 
-        origin, scale = rows.mean(axis=0), result.fitted.get("scale_", np.ones(n_features))
+        origin = rows.mean(axis=0)
+        scale = result.fitted.get("scale_", np.ones(n_features))
         scaled = (rows - origin) / scale
         _, values, axes = randomized_svd(np.vstack([scaled, 0 * origin]), 2, random_state=0)
         shares = values**2 / max((scaled**2).sum(), 1e-300)
@@ -54,10 +55,13 @@ def _draw_rows(
     rows = rows[np.isfinite(rows).all(axis=1)]
     if len(rows) == 0:
         raise InputError("None of the sampled rows is complete, so there is nothing to draw.")
-    plane, ax = _Plane.through(rows, result), new_axes(ax)
-    points, names = plane.project(rows), plane.names
+    plane = _Plane.through(rows, result)
+    ax = new_axes(ax)
+    points = plane.project(rows)
+    names = plane.names
     if rows.shape[1] == 1:
-        points[:, 1], names = np.random.default_rng(0).uniform(-1, 1, len(rows)), (names[0], "")
+        points[:, 1] = np.random.default_rng(0).uniform(-1, 1, len(rows))
+        names = (names[0], "")
         ax.set_yticks([])
     colors = cluster_colors(len(result.sizes))[result.predict(result.open_new(rows))]
     size = np.clip(12_000 / len(rows), 2, 18)
@@ -123,7 +127,8 @@ def boundaries(model: Any, X: Any, ax: Any = None, *, max_points: int = 10_000) 
         _mark_centers(ax, plane.project(result.centers))
     extent = (*ax.get_xlim(), *ax.get_ylim())
     side = min(_GRID, int(np.sqrt(2**25 / result.n_features)))
-    xs, ys = np.linspace(extent[0], extent[1], side), np.linspace(extent[2], extent[3], side)
+    xs = np.linspace(extent[0], extent[1], side)
+    ys = np.linspace(extent[2], extent[3], side)
     grid = np.stack(np.meshgrid(xs, ys), axis=-1)
     points = result.open_new(grid.reshape(-1, 2) @ plane.back + plane.origin)
     labels = result.predict(points).reshape(side, side)

@@ -18,7 +18,8 @@ from daskcluster.io.stores.run_store import opened_run
 from daskcluster.methods.registry import load_result
 from daskcluster.methods.select_k.choice import Choice
 
-_MOST_ROWS, _MOST_COLUMNS = 100, 30
+_MOST_ROWS = 100
+_MOST_COLUMNS = 30
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #212529; background: #fff;
        max-width: 1040px; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
@@ -38,7 +39,8 @@ def _picture(
     size: tuple[float, float],
     grid: tuple[int, int] = (1, 1),
 ) -> str:
-    figure, png = Figure(size, layout="constrained"), io.BytesIO()
+    figure = Figure(size, layout="constrained")
+    png = io.BytesIO()
     draw(figure.subplots(*grid))
     figure.savefig(png, format="png", dpi=150)
     encoded = base64.b64encode(png.getvalue()).decode()
@@ -103,7 +105,8 @@ def write_report(run: AnyPath, path: AnyPath, X: Any = None, *, overwrite: bool 
     check_apart(path, run, X)
     check_ending(path, "a web page", ".html", ".htm")
     with new_file(path, overwrite) as file:
-        result, title = load_result(run), escape(public(run))
+        result = load_result(run)
+        title = escape(public(run))
         with opened_run(run) as store:
             choice = Choice.from_store(store, result) if "selection" in store.attrs else None
             making = _describe_making(store.attrs)

@@ -6,7 +6,9 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-ACCENT, INK, LEFT_OUT = "#d9480f", "#343a40", "#dee2e6"
+ACCENT = "#d9480f"
+INK = "#343a40"
+LEFT_OUT = "#dee2e6"
 
 
 def cluster_colors(n_clusters: int) -> np.ndarray:

@@ -54,11 +54,14 @@ def scores(choice: Any, axes: Any = None) -> Any:
 
 def views(choice: Any, ax: Any = None) -> Any:
     """Draw which k wins at each view distance. Long steps are the stable choices."""
-    ax, ladder = new_axes(ax), choice.views
+    ax = new_axes(ax)
+    ladder = choice.views
     edges = np.array([*ladder.view_from, choice.view_distance])
     if len(ladder) and (edges > 0).any():
-        low, high = edges[edges > 0].min() / 1.5, edges.max() * 1.5
-        starts, ends = ladder.view_from.clip(lower=low), ladder.view_to.clip(upper=high)
+        low = edges[edges > 0].min() / 1.5
+        high = edges.max() * 1.5
+        starts = ladder.view_from.clip(lower=low)
+        ends = ladder.view_to.clip(upper=high)
         colors = [ACCENT if k == choice.best_k else INK for k in ladder.k]
         ax.hlines(ladder.k, starts, ends, colors, linewidth=3, capstyle="round")
         for i in np.argsort(-np.log(ends / starts).to_numpy())[:6]:
@@ -83,7 +86,8 @@ def views(choice: Any, ax: Any = None) -> Any:
 
 def cluster_sizes(model: Any, ax: Any = None) -> Any:
     """Draw how many of the fitted rows each cluster has."""
-    ax, sizes = new_axes(ax), Result.of(model).sizes
+    ax = new_axes(ax)
+    sizes = Result.of(model).sizes
     if len(sizes) <= 200:
         ax.bar(range(len(sizes)), sizes, color=cluster_colors(len(sizes))[:-1])
     else:
@@ -100,8 +104,11 @@ def centers(model: Any, ax: Any = None) -> Any:
     result = Result.of(model)
     if result.centers is None:
         raise InputError(f"{result.method.name} has no centres to draw.")
-    ax, values, features = new_axes(ax), result.centers, result.features
-    dim, n_clusters = features.dims[0], len(values)
+    ax = new_axes(ax)
+    values = result.centers
+    features = result.features
+    dim = features.dims[0]
+    n_clusters = len(values)
     along = np.asarray(features.coords[dim][1]) if dim in features.coords else np.array("")
     if along.dtype.kind in "iufM" and along.shape == values.shape[1:] and n_clusters <= 18:
         for cluster, color in enumerate(cluster_colors(n_clusters)[:-1]):

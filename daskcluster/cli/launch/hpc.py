@@ -74,7 +74,8 @@ def _host(interface: str | None) -> str:
 @contextmanager
 def allocation_workers(request: Request) -> Iterator[Client]:
     """Keep the scheduler in this process, and have `srun` start workers on every node."""
-    n_nodes, settings = slurm_count("JOB_NUM_NODES"), _tls_settings(*_new_certificate())
+    n_nodes = slurm_count("JOB_NUM_NODES")
+    settings = _tls_settings(*_new_certificate())
     scheduler = LocalCluster(
         n_workers=0,
         host=_host(request.interface),
@@ -168,7 +169,8 @@ def queued_workers(request: Request) -> Iterator[Client]:
 @contextmanager
 def mpi_workers(request: Request) -> Iterator[Client]:
     """Make rank 0 the scheduler and ranks from 2 workers; they exit here. Rank 1 goes on."""
-    mpi, dask_mpi = _extra("mpi4py.MPI"), _extra("dask_mpi")
+    mpi = _extra("mpi4py.MPI")
+    dask_mpi = _extra("dask_mpi")
     world = mpi.COMM_WORLD
     if world.size < 3:
         raise InputError(

@@ -39,7 +39,8 @@ class Layout:
 
     def __init__(self, rows: np.ndarray, frame: ReferenceFrame) -> None:
         packer = Packer(frame)
-        self.frame, self.packed = frame, packer.fill(packer.space_for(rows))
+        self.frame = frame
+        self.packed = packer.fill(packer.space_for(rows))
 
     def sort_by(self, labels: np.ndarray) -> None:
         """Bring neighbours into the same tiles, which then have fewer centres near them."""
@@ -60,14 +61,18 @@ class Assigner(Labelling):
     def __init__(
         self, layout: Layout, weights: np.ndarray | None, centers: np.ndarray, reused: bool = True
     ) -> None:
-        self._layout, self._packed = layout, layout.packed
-        self.rows, self.weights = layout.packed.rows, weights
+        self._layout = layout
+        self._packed = layout.packed
+        self.rows = layout.packed.rows
+        self.weights = weights
         n_tiles = len(layout.packed.tiles)
         self._table = CenterTable.starting_at(centers)
         self._scratch = Scratch.for_centers(len(centers))
-        self._mover, self._sums = Mover.to(centers, Packer(layout.frame)), NO_SUMS
+        self._mover = Mover.to(centers, Packer(layout.frame))
+        self._sums = NO_SUMS
         self.n_clusters = len(centers)
-        self._fresh, self._unsorted_work = True, 0.0
+        self._fresh = True
+        self._unsorted_work = 0.0
 
         band_tiles = reused * _band_tiles(*centers.shape)
         n_bands = band_tiles and -(-n_tiles // band_tiles)
@@ -114,13 +119,15 @@ class Assigner(Labelling):
     def _follow_layout(self) -> None:
         """Take up the new order, if any run has sorted the rows since this one's last pass."""
         if self._packed is not self._layout.packed:
-            self._packed, self._fresh = self._layout.packed, True
+            self._packed = self._layout.packed
+            self._fresh = True
             if self._sums is not NO_SUMS:
                 self._sums.counted[: len(self.rows)] = self._sums.counted[self._packed.order]
 
     def _sorting_pays(self) -> bool:
         """Tell whether passes in the given order, the coming one too, cost what sorting does."""
-        leads, n_clusters = self._bounds.leads, self.n_clusters
+        leads = self._bounds.leads
+        n_clusters = self.n_clusters
         if len(self._layout.packed.order) or len(leads) < 64 or n_clusters < 2 * LANES:
             return False
         shifts = self._table.shifts[:n_clusters]
@@ -129,7 +136,8 @@ class Assigner(Labelling):
         return self._unsorted_work >= n_clusters / 2 + _PACKING_COST
 
     def labels(self) -> np.ndarray:
-        labels, order = np.empty(len(self._packed.rows), np.int32), self._packed.order
+        labels = np.empty(len(self._packed.rows), np.int32)
+        order = self._packed.order
         labels[order if len(order) else ...] = self._placed_labels
         return labels
 
@@ -151,9 +159,11 @@ def nearest_centers(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     n_vectors = len(centers) * padded(rows.shape[1]) // LANES
     if (len(centers) <= 3 and rows.shape[1] > NARROW) or len(rows) * n_vectors <= _WORTH_PACKING:
         return nearest_directly(rows, centers)
-    packer, table = Packer(ReferenceFrame.around(centers)), CenterTable.starting_at(centers)
+    packer = Packer(ReferenceFrame.around(centers))
+    table = CenterTable.starting_at(centers)
     move_centers(table, Mover.to(centers, packer))
-    labels, scratch = np.empty(padded(len(rows)), np.int32), Scratch.for_centers(len(centers))
+    labels = np.empty(padded(len(rows)), np.int32)
+    scratch = Scratch.for_centers(len(centers))
     # Slices stay in the cache from packing to scoring.
     rows = frozen(rows)
     space = packer.space_for(rows[: padded(_SLICE_BYTES // rows[0].nbytes + 1)])

@@ -41,7 +41,8 @@ class CenterTable(NamedTuple):
 
     @classmethod
     def starting_at(cls, centers: np.ndarray) -> "CenterTable":
-        size, n_features = padded(len(centers)) + 1, centers.shape[1]
+        size = padded(len(centers)) + 1
+        n_features = centers.shape[1]
         words: np.ndarray = np.zeros((size, words_per_row(n_features)), word_type(n_features))
         squares, factors, levers, lengths, shifts = np.zeros((5, size), np.float32)
         squares[:] = NONE
@@ -78,7 +79,8 @@ def move_centers(table: CenterTable, mover: Mover) -> None:
             store(table.centers, center, column, load_ragged(new.rows, center, column))
 
         at = divmod(center, LANES)
-        length, position = np.float64(new.lengths[at]), new.positions[at]
+        length = np.float64(new.lengths[at])
+        position = new.positions[at]
         near = length < np.inf
         for word in range(new.tiles.shape[1]):
             value = word_at(new.tiles, center, word) if near else 0

@@ -50,8 +50,11 @@ class MinkowskiAssigner(Labelling):
     def __init__(
         self, rows: np.ndarray, weights: np.ndarray | None, frame: ReferenceFrame, n_clusters: int
     ) -> None:
-        self.rows, self.weights, self.n_clusters = rows, weights, n_clusters
-        self._frame, self._centers = frame, np.empty(0)
+        self.rows = rows
+        self.weights = weights
+        self.n_clusters = n_clusters
+        self._frame = frame
+        self._centers = np.empty(0)
 
     def assign(self, centers: np.ndarray) -> None:
         if not np.array_equal(centers, self._centers):

@@ -58,7 +58,8 @@ def _end_list(listed: np.ndarray, count: int, table: CenterTable) -> int:
 
 @helper
 def _list_owners(labels: np.ndarray, tile: int, table: CenterTable, scratch: Scratch) -> int:
-    firsts, count = first_of_each(lanes(labels, tile)), 0
+    firsts = first_of_each(lanes(labels, tile))
+    count = 0
     for lane in range(LANES):
         owner = scratch.listed[np.uintp(count)] = labels[np.uintp(tile), lane]
         scratch.leads[np.uint32(owner)] = np.inf  # so that it is not listed again
@@ -95,12 +96,14 @@ def _rise(upper: Vector, before: Vector) -> float:
 @helper
 def _renew_leads(table: CenterTable, scratch: Scratch, count: int, top: float, rise: float) -> None:
     """Set the listed centres' leads from their gaps. `top` is the greatest upper bound."""
-    leads, gaps = scratch.leads, scratch.gaps
+    leads = scratch.leads
+    gaps = scratch.gaps
     for start in range(0, len(table.shifts), LANES):
         put(leads, start, lanes(leads, start) - floats(rise))
     for start in range(0, count, LANES):
         # A gap in squares is worth least to the farthest row: sqrt(top^2 + gap) - top.
-        gap, tops = lanes(gaps, start), floats(top)
+        gap = lanes(gaps, start)
+        tops = floats(top)
         gap = where(exceeds(floats(0), gap), floats(NONE), gap)  # it owns every row
         put(gaps, start, gap / (square_root(fma(tops, tops, gap)) + tops) * floats(ROUND_DOWN))
     for start in range(0, count, BATCH):
@@ -118,7 +121,8 @@ def _sweep_tile(
         count = list_all(scratch.listed, table)
     else:
         upper = (before + gather(table.shifts, lanes(bounds.labels, tile))) * floats(ROUND_UP)
-        rise, leads = _rise(upper, before), bounds.leads[tile // bounds.band_tiles]
+        rise = _rise(upper, before)
+        leads = bounds.leads[tile // bounds.band_tiles]
         if not _wear_leads(leads, table, rise, scratch.leads):
             put(bounds.upper, tile, upper)
             _renew_leads(table, scratch, 0, np.float32(0), rise)
@@ -129,7 +133,8 @@ def _sweep_tile(
     upper, limit = find_limits(packed, tile, table, ranking)
     if not fresh:
         # Distances to the rows' own centres grow far less than those centres move.
-        done, count = count, _list_rivals(_rise(upper, before), table, scratch, count)
+        done = count
+        count = _list_rivals(_rise(upper, before), table, scratch, count)
         challenged = False
         for start in range(done, count, BATCH):
             if not_above(score_batch(probe, table, scratch.listed, start, scratch.scores), limit):
@@ -137,7 +142,8 @@ def _sweep_tile(
                 challenged = True
         if challenged:  # neither may rise, or a batch that was passed over could contend
             new_upper, new_limit = find_limits(packed, tile, table, ranking)
-            upper, limit = lesser(new_upper, upper), lesser(new_limit, limit)
+            upper = lesser(new_upper, upper)
+            limit = lesser(new_limit, limit)
     for start in range(0, count, BATCH):
         find_gaps(scratch.scores, start, limit, scratch.gaps)
     label_tile(packed, tile, table.centers, scratch, count, ranking, limit, bounds.labels)

@@ -38,9 +38,12 @@ def label_in_slices(
 @helper
 def _step_gain(table: CenterTable, mover: Mover, sums: Sums, is_cosine: bool) -> float:
     """Put the means in the mover; return what going there takes off the SSE, or NaN if unknown."""
-    means, basis, gain = mover.centers, mover.packed.basis, 0.0
+    means = mover.centers
+    basis = mover.packed.basis
+    gain = 0.0
     for center, offsets in enumerate(sums.offsets):
-        mean, residues = means[center], offsets[basis.shape[1] :]
+        mean = means[center]
+        residues = offsets[basis.shape[1] :]
         for feature in range(len(mean)):
             mean[feature] = offsets[feature] + (residues[feature] if len(residues) else 0.0)
         fill_mean(mean, cluster_weight(sums.tallies, center), basis[ORIGIN], mean)

@@ -54,10 +54,12 @@ def _fill_nearest(
 ) -> None:
     for row in range(len(rows)):
         _fill_costs(rows, row, columns, p, scratch)
-        label, least = -1, np.inf
+        label = -1
+        least = np.inf
         for center in range(n_clusters):
             if scratch[0, center] < least * (1 - 1e-14):  # a tie must not hang on rounding
-                label, least = center, scratch[0, center]
+                label = center
+                least = scratch[0, center]
             if costs.shape[1] > 1:
                 costs[row, center] = scratch[0, center]
         labels[row] = label
@@ -70,10 +72,8 @@ def nearest_and_costs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return labels (-1 if not finite) and (n_rows, 1) costs, or the costs under every centre."""
     columns = pad_columns(centers.T)
-    labels, costs = (
-        np.empty(len(rows), np.int32),
-        np.empty((len(rows), len(centers) if every_center else 1)),
-    )
+    labels = np.empty(len(rows), np.int32)
+    costs = np.empty((len(rows), len(centers) if every_center else 1))
     _fill_nearest(frozen(rows), columns, len(centers), p, columns[:1].copy(), labels, costs)
     return labels, costs
 
@@ -112,10 +112,12 @@ def _fill_bins(
     """`lows` and `highs` are padded; `places` (1, 16) and `inside` (32,) are scratch."""
     n_bins = bins.shape[2]
     for row in range(len(rows)):
-        label, weight = np.uint32(labels[row]), weights[row] if len(weights) else 1.0
+        label = np.uint32(labels[row])
+        weight = weights[row] if len(weights) else 1.0
         for column in range(0, rows.shape[1] if weight > 0 else 0, LANES):
             values = load_ragged(rows, row, column)
-            low, high = load(lows, label, column), load(highs, label, column)
+            low = load(lows, label, column)
+            high = load(highs, label, column)
             bits = not_above(low, values) & not_above(values, high)
             if bits:
                 share = greater((values - low) / (high - low), broadcast(0.0))  # 0 for NaN
@@ -167,9 +169,13 @@ def _add_slopes(
     p: float,
     out: np.ndarray,
 ) -> None:
-    slopes, sizes, curvatures, width = out[0], out[1], out[2], centers.shape[1]
+    slopes = out[0]
+    sizes = out[1]
+    curvatures = out[2]
+    width = centers.shape[1]
     for row in range(len(rows)):
-        label, weight = labels[row], broadcast(weights[row] if len(weights) else 1.0)
+        label = labels[row]
+        weight = broadcast(weights[row] if len(weights) else 1.0)
         for column in range(0, rows.shape[1], LANES):
             gap = load(centers, label, column) - load_ragged(rows, row, column)
             size = power(absolute(gap), p - 1) * weight

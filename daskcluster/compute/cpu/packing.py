@@ -99,8 +99,11 @@ def _split_rows(packed: Packed, tile: int, longest: float, sums: np.ndarray) -> 
             offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
             squares = fma(offset, offset, squares)
             products = fma(offset, load(basis, AXIS, column), products)
-        sums[0, lane], sums[1, lane] = total(squares), total(products)
-    squares, along, unit = load(sums, 0, 0), load(sums, 1, 0), broadcast(scale)
+        sums[0, lane] = total(squares)
+        sums[1, lane] = total(products)
+    squares = load(sums, 0, 0)
+    along = load(sums, 1, 0)
+    unit = broadcast(scale)
     rest = square_root(greater(squares - along * along, broadcast(1e-8) * squares)) * unit
     tame = exceeds(broadcast(longest**2), squares * unit * unit)
     store(lengths, tile, 0, where(tame, greater(rest, broadcast(SHORTEST)), broadcast(np.inf)))
@@ -113,11 +116,14 @@ def _round_directions(
     packed: Packed, tile: int, sums: np.ndarray, halves: np.ndarray, measured: np.bool_
 ) -> float:
     """Set a row of `halves` for each lane; return the greatest squared length of their errors."""
-    rows, basis = packed.rows, packed.basis
+    rows = packed.rows
+    basis = packed.basis
     worst = 0.0 if measured else rows.shape[1] / 4
     for lane in range(LANES):
-        row, errors = row_at(packed, tile * LANES + lane), broadcast(0.0)
-        stretch, position = broadcast(sums[0, lane]), broadcast(-sums[1, lane])
+        row = row_at(packed, tile * LANES + lane)
+        errors = broadcast(0.0)
+        stretch = broadcast(sums[0, lane])
+        position = broadcast(-sums[1, lane])
         for column in range(0, rows.shape[1], LANES):
             offset = load_ragged(rows, row, column) - load(basis, ORIGIN, column)
             value = fma(position, load(basis, AXIS, column), offset) * stretch
@@ -132,7 +138,9 @@ def _round_directions(
 
 def _fill_pairs(packed: Packed, longest: float, scratch: PackingScratch) -> float:
     sums, words = scratch
-    worst, halves, n_features = 0.0, words.view(np.int16), packed.rows.shape[1]
+    worst = 0.0
+    halves = words.view(np.int16)
+    n_features = packed.rows.shape[1]
     for tile in range(len(packed.tiles) + 1):
         if tile < len(packed.tiles):
             _split_rows(packed, tile, longest, sums)
@@ -167,7 +175,8 @@ class Packer:
         margin = (24 if pairs_serve(n_features) else n_features + 14) * _ROUNDING
         basis = pad_columns(np.array([frame.origin, frame.axis]))
         self._settings = basis, frame.scale, 0.0, margin if margin < 0.1 else np.inf
-        self._word_type, self._n_words = word_type(n_features), words_per_row(n_features)
+        self._word_type = word_type(n_features)
+        self._n_words = words_per_row(n_features)
         width = padded(self._n_words) * pairs_serve(n_features)
         self.scratch = PackingScratch(np.empty((2, LANES)), aligned_zeros((LANES, width), np.int32))
 

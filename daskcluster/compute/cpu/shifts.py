@@ -28,7 +28,9 @@ def _fill_roundings(centers: np.ndarray, origin: np.ndarray, out: np.ndarray) ->
 
 def rounding_squares(centers: np.ndarray, frame: ReferenceFrame) -> np.ndarray:
     """Return the squared distance by which the mean of many equal rows can miss them."""
-    out, centers, origin = np.empty(len(centers)), frozen(centers), frozen(frame.origin[None])
+    out = np.empty(len(centers))
+    centers = frozen(centers)
+    origin = frozen(frame.origin[None])
     in_slices(lambda at: _fill_roundings(centers[at], origin, out[at]), len(out), centers.size)
     return out
 
@@ -52,6 +54,9 @@ def _fill_shifts(old: np.ndarray, new: np.ndarray, origin: np.ndarray, out: np.n
 
 def squared_shifts(old: np.ndarray, new: np.ndarray, frame: ReferenceFrame) -> np.ndarray:
     """Return how far each centre has moved, or 0 if rounding can explain it."""
-    out, old, new, origin = np.empty(len(new)), frozen(old), frozen(new), frozen(frame.origin[None])
+    out = np.empty(len(new))
+    old = frozen(old)
+    new = frozen(new)
+    origin = frozen(frame.origin[None])
     in_slices(lambda at: _fill_shifts(old[at], new[at], origin, out[at]), len(out), new.size)
     return out

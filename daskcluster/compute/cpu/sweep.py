@@ -44,13 +44,15 @@ class Scratch(NamedTuple):
     def for_centers(cls, n_clusters: int) -> "Scratch":
         size = padded(n_clusters) + 2 * LANES
         memory = aligned_zeros((LANES + 4, size), np.float32)
-        listed, scores = memory[0].view(np.int32), memory[4:].reshape(size, LANES)
+        listed = memory[0].view(np.int32)
+        scores = memory[4:].reshape(size, LANES)
         return cls(listed, scores, memory[1], memory[2], memory[3], np.empty(LANES))
 
 
 @helper
 def probe_tile(packed: Packed, tile: int, table: CenterTable) -> Probe:
-    lengths, positions = lanes(packed.lengths, tile), lanes(packed.positions, tile)
+    lengths = lanes(packed.lengths, tile)
+    positions = lanes(packed.positions, tile)
     own = (
         lengths + positions * positions / lengths if is_paired(packed.tiles) else lengths * lengths
     )
@@ -79,7 +81,8 @@ def find_limits(
 
     Given the length of the `longest` centre, they are looser but quicker.
     """
-    lengths, positions = lanes(packed.lengths, tile), lanes(packed.positions, tile)
+    lengths = lanes(packed.lengths, tile)
+    positions = lanes(packed.positions, tile)
     best = ranking[0] + floats(2 * UNDERFLOW)
     if is_paired(packed.tiles):
         # The slack lowered this score, and rounding may have lowered it as much again.
@@ -107,15 +110,18 @@ def label_tile(
 ) -> None:
     """Take the best centres, but settle close calls by direct differences; ties go to the first."""
     put(labels, tile, ranking[2])
-    close, exact = not_above(ranking[1], limit), scratch.exact
+    close = not_above(ranking[1], limit)
+    exact = scratch.exact
     if not close:
         return
     for lane in range(LANES):
         if close >> lane & 1:
-            labels[tile, lane], exact[lane] = -1, np.inf
+            labels[tile, lane] = -1
+            exact[lane] = np.inf
             prefetch_row(packed.rows, row_at(packed, tile * LANES + lane), 2048)
     for j in range(count):
-        center, contested = scratch.listed[j], not_above(lanes(scratch.scores, j), limit) & close
+        center = scratch.listed[j]
+        contested = not_above(lanes(scratch.scores, j), limit) & close
         if not contested or center >= len(centers):
             continue
         scratch.gaps[j] = np.nan  # it has no lead
@@ -124,7 +130,8 @@ def label_tile(
                 row = row_at(packed, tile * LANES + lane)
                 square = squared_distance(packed.rows, row, centers, center)
                 if square < exact[lane] or (square == exact[lane] and center < labels[tile, lane]):
-                    labels[tile, lane], exact[lane] = center, square
+                    labels[tile, lane] = center
+                    exact[lane] = square
                 elif np.isnan(square):
                     close ^= 1 << lane
 
@@ -140,7 +147,8 @@ def list_all(listed: np.ndarray, table: CenterTable) -> int:
 def sweep(packed: Packed, table: CenterTable, labels: np.ndarray, scratch: Scratch) -> None:
     """Set (n_tiles, 16) `labels` by scoring every centre."""
     list_all(scratch.listed, table)
-    count, longest = len(table.centers), np.float32(0)
+    count = len(table.centers)
+    longest = np.float32(0)
     for length in table.lengths:
         longest = max(longest, length)
     for tile in range(len(labels)):

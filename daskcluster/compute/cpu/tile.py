@@ -29,7 +29,8 @@ from daskcluster.compute.simd.jit import helper
 from daskcluster.compute.simd.vectors import FLOATS, Vector
 
 _FLOAT = ir.FloatType()
-_FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(INT32, LANES)
+_FLOATS = ir.VectorType(_FLOAT, LANES)
+_INTS = ir.VectorType(INT32, LANES)
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 
 HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
@@ -45,7 +46,8 @@ def is_paired(_: Any, tiles: Any) -> Any:
 
 def _paired_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
     """Emit the pattern that LLVM turns into `pmaddwd`, or `vpdpwssd` where there is one."""
-    halves, wide = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(INT32, 2 * LANES)
+    halves = ir.VectorType(ir.IntType(16), 2 * LANES)
+    wide = ir.VectorType(INT32, 2 * LANES)
     left, right = (builder.sext(builder.bitcast(side, halves), wide) for side in (left, right))
     (even,), (odd,) = emit.split_lanes(builder, [builder.mul(left, right)])
     return builder.add(addend, builder.add(even, odd))
@@ -70,7 +72,8 @@ def _quads(pattern: tuple[int, ...]) -> list[int]:
 
 @helper
 def word_at(tiles: np.ndarray, row: int, word: int) -> Any:
-    tile, lane = row // LANES, row % LANES
+    tile = row // LANES
+    lane = row % LANES
     if is_paired(tiles):
         word, lane = word & ~1 | lane >> 1 & 1, lane & ~3 | lane << 1 & 2 | word & 1
     return tiles[np.uintp(tile), np.uintp(word), np.uintp(lane)]
@@ -85,8 +88,10 @@ def _add_products(
     context: Any, builder: Any, tiles: Any, tile: Any, centers: list[Any], firsts: list[Any]
 ) -> list[Any]:
     """Emit each of `firsts` plus the tile's dot products with the words that a centre points to."""
-    at, number = partial(emit.address, context, builder, *tiles), tile.type
-    paired, vector = tiles[0].dtype == types.int32, firsts[0].type
+    at = partial(emit.address, context, builder, *tiles)
+    number = tile.type
+    paired = tiles[0].dtype == types.int32
+    vector = firsts[0].type
     step, unit = (2, ir.IntType(64)) if paired else (1, _FLOAT)
     multiply_add = _paired_fma if paired else lambda b, *terms: emit.lanewise(b, "fmuladd", *terms)
     sums = [[cgutils.alloca_once_value(builder, first) for _ in range(step)] for first in firsts]
@@ -127,7 +132,8 @@ def score_batch(_: Any, probe: Any, table: Any, listed: Any, start: Any, scores:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         at = partial(emit.address, context, builder)
         fma = partial(emit.lanewise, builder, "fmuladd")
-        rows, terms = _fields(builder, probe, args[0]), _fields(builder, table, args[1])
+        rows = _fields(builder, probe, args[0])
+        terms = _fields(builder, table, args[1])
         tile, lengths, positions, own, half_slack = (value for _, value in rows[1:])
         centers = _batch_of(context, builder, listed, *args[2:4])
         centers = [builder.zext(center, tile.type) for center in centers]
@@ -184,7 +190,8 @@ def find_gaps(_: Any, scores: Any, start: Any, limit: Any, gaps: Any) -> Any:
     """
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        at, start = partial(emit.address, context, builder), args[1]
+        at = partial(emit.address, context, builder)
+        start = args[1]
         rows = _rows_of(context, builder, scores, *args[:2])
         excess = (builder.fsub(emit.load_lanes(builder, row, _FLOAT), args[2]) for row in rows)
         vectors = [builder.bitcast(vector, _INTS) for vector in excess]
@@ -201,7 +208,8 @@ def transpose_words(_: Any, words: Any, first: Any, tile: Any) -> Any:
     """Copy the int16 pairs `words[:, first:first + 16]` of 16 rows to `tile[first:first + 16]`."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        at, first = partial(emit.address, context, builder), args[1]
+        at = partial(emit.address, context, builder)
+        first = args[1]
         rows = (at(words, args[0], first.type(row), first) for row in range(LANES))
         vectors = [emit.load_lanes(builder, row, INT32) for row in rows]
         for _ in range(LANES.bit_length() - 1):
@@ -212,7 +220,8 @@ def transpose_words(_: Any, words: Any, first: Any, tile: Any) -> Any:
             word = builder.add(first, first.type(offset))
             with builder.if_then(builder.icmp_signed("<", word, n_words)):
                 for half in range(2):
-                    low, high = 2 * half, LANES + 2 * half
+                    low = 2 * half
+                    high = LANES + 2 * half
                     pairs = _quads((low, high, low + 1, high + 1))
                     place = at(tile, args[2], builder.add(word, first.type(half)))
                     both = emit.shuffle(builder, vectors[offset], vectors[offset + 1], pairs)

@@ -48,7 +48,8 @@ class Totals(NamedTuple):
 
     def means(self, origin: np.ndarray, default: np.ndarray) -> np.ndarray:
         """Return each cluster's mean, or its row of `default` if it is empty."""
-        sums, weights = frozen(self.offsets.value), frozen(self.weights.value)
+        sums = frozen(self.offsets.value)
+        weights = frozen(self.weights.value)
         means = np.empty(sums.shape)
 
         def fill(span: slice) -> None:
@@ -144,7 +145,8 @@ def total_by_label(
     residues: bool = False,
 ) -> Totals:
     """Total a block once; labels are in [0, n_clusters)."""
-    basis, tallies = pad_columns(origin[None]), np.zeros((n_clusters, 4))
+    basis = pad_columns(origin[None])
+    tallies = np.zeros((n_clusters, 4))
     offsets = aligned_zeros((n_clusters, (1 + residues) * basis.shape[1]), np.float64)
     _add_rows(frozen(rows), basis, weights_or_empty(weights), frozen(labels), offsets, tallies)
     return _as_totals(offsets, tallies, rows.shape[1])
@@ -167,14 +169,16 @@ class Sums(NamedTuple):
         # Tied float32 values have so few digits that their plain sums are exact.
         residues = has_ties and (weights is not None or packed.rows.dtype == np.float64)
         offsets = aligned_zeros((n_clusters, (1 + residues) * packed.basis.shape[1]), np.float64)
-        tallies, movers = np.zeros((n_clusters, 4)), np.empty(512, np.int32)
+        tallies = np.zeros((n_clusters, 4))
+        movers = np.empty(512, np.int32)
         return cls(weights_or_empty(weights), counted, offsets, tallies, movers)
 
     def totals(self, n_features: int) -> Totals:
         return _as_totals(self.offsets, self.tallies, n_features)
 
 
-_NO_PLACES, _NO_CLUSTERS = np.empty(0, np.int32), np.empty((0, 0))
+_NO_PLACES = np.empty(0, np.int32)
+_NO_CLUSTERS = np.empty((0, 0))
 NO_SUMS = Sums(_NO_WEIGHTS, _NO_PLACES, _NO_CLUSTERS, _NO_CLUSTERS, _NO_PLACES)
 
 
@@ -186,7 +190,9 @@ def _move_rows(packed: Packed, labels: np.ndarray, sums: Sums) -> bool:
     leaves its rounding error behind.
     """
     weights, counted, offsets, tallies, movers = sums
-    rows, basis, n_movers = packed.rows, packed.basis, 0
+    rows = packed.rows
+    basis = packed.basis
+    n_movers = 0
     for first in range(0, len(rows), LANES):
         moved = differing(lanes(labels, first // LANES), lanes(counted, first))
         moved &= (1 << min(len(rows) - first, LANES)) - 1
@@ -200,7 +206,9 @@ def _move_rows(packed: Packed, labels: np.ndarray, sums: Sums) -> bool:
             prefetch_row(packed.positions, ahead // LANES, 1)
             place = np.uintp(movers[mover])
             at = place // np.uintp(LANES), place % np.uintp(LANES)
-            row, old, new = np.uintp(row_at(packed, movers[mover])), counted[place], labels[at]
+            row = np.uintp(row_at(packed, movers[mover]))
+            old = counted[place]
+            new = labels[at]
             weight = weights[row] if len(weights) else 1.0
             _add_row(rows, basis, row, weight, offsets, tallies, np.uint32(new))
             if old >= 0:
@@ -212,7 +220,8 @@ def _move_rows(packed: Packed, labels: np.ndarray, sums: Sums) -> bool:
     trusted = True
     for cluster in range(len(tallies)):
         if tallies[cluster, _COUNT] == 0:
-            offsets[cluster], tallies[cluster] = 0, 0
+            offsets[cluster] = 0
+            tallies[cluster] = 0
         trusted &= not tallies[cluster, _DEPARTED] > MOST_DEPARTED * tallies[cluster, _WEIGHT]
     return trusted
 
@@ -221,4 +230,6 @@ def _move_rows(packed: Packed, labels: np.ndarray, sums: Sums) -> bool:
 def update_sums(packed: Packed, labels: np.ndarray, sums: Sums) -> None:
     """Bring the sums up to date with (n_tiles, 16) labels in the packed order."""
     while not _move_rows(packed, labels, sums):
-        sums.counted[:], sums.offsets[:], sums.tallies[:] = -1, 0, 0
+        sums.counted[:] = -1
+        sums.offsets[:] = 0
+        sums.tallies[:] = 0

@@ -84,5 +84,6 @@ def lanewise(builder: Any, name: str, *vectors: Any) -> Any:
 
 
 def prefetch(builder: Any, pointer: Any, cache_level: int = 1) -> None:
-    pointer, locality = builder.bitcast(pointer, cgutils.voidptr_t), INT32(4 - cache_level)
+    pointer = builder.bitcast(pointer, cgutils.voidptr_t)
+    locality = INT32(4 - cache_level)
     call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), locality, INT32(1))

@@ -57,7 +57,8 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """Return `array[row, column:column + 16]`; the columns must exist."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer, element = emit.address(context, builder, array, *args), array.dtype
+        pointer = emit.address(context, builder, array, *args)
+        element = array.dtype
         return _widen(builder, emit.load_lanes(builder, pointer, context.get_value_type(element)))
 
     return DOUBLES(array, types.intp, types.intp), write
@@ -105,7 +106,8 @@ def prefetch_row(_: Any, array: Any, row: Any, most_bytes: Any) -> Any:
     """Start bringing the front of a row into the cache."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        number, size = args[1].type, array.dtype.bitwidth // 8
+        number = args[1].type
+        size = array.dtype.bitwidth // 8
         first = builder.bitcast(emit.address(context, builder, array, *args[:2]), cgutils.voidptr_t)
         n_bytes = builder.mul(
             emit.axis_length(context, builder, array, args[0], axis=1), number(size)

@@ -57,7 +57,8 @@ def first_of_each(_: Any, labels: Any) -> Any:
     """Return a bit for each lane whose label, which is not negative, no earlier lane has."""
 
     def write(builder: Any, vector: Any) -> Any:
-        none, first = vector.type([-1] * LANES), ir.VectorType(ir.IntType(1), LANES)([1] * LANES)
+        none = vector.type([-1] * LANES)
+        first = ir.VectorType(ir.IntType(1), LANES)([1] * LANES)
         for shift in range(1, LANES):
             earlier = emit.shuffle(builder, none, vector, range(LANES - shift, 2 * LANES - shift))
             first = builder.and_(first, builder.icmp_signed("!=", vector, earlier))

@@ -35,7 +35,8 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, LANES))
 
 
-DOUBLES, FLOATS = Lanes(types.float64), Lanes(types.float32)
+DOUBLES = Lanes(types.float64)
+FLOATS = Lanes(types.float32)
 
 
 @intrinsic
@@ -153,8 +154,10 @@ def _define_operator(symbol: Any, write: Any) -> None:
         return apply if isinstance(left, Lanes) and left == right else None
 
 
-absolute, square_root = _define_function("fabs"), _define_function("sqrt")
-fma, raised = _define_function("fmuladd"), _define_function("pow")
+absolute = _define_function("fabs")
+square_root = _define_function("sqrt")
+fma = _define_function("fmuladd")
+raised = _define_function("pow")
 lesser = _define(lambda builder, *pair: emit.extreme(builder, "<", *pair))
 greater = _define(lambda builder, *pair: emit.extreme(builder, ">", *pair))
 _define_operator(operator.add, ir.IRBuilder.fadd)

@@ -24,12 +24,10 @@ class _MappedFile:
     """A `.npy` file for Dask to slice. Sending the map itself would send all its values."""
 
     def __init__(self, path: str, mapped: np.ndarray) -> None:
-        self._path, self.shape, self.dtype, self.ndim = (
-            path,
-            mapped.shape,
-            mapped.dtype,
-            mapped.ndim,
-        )
+        self._path = path
+        self.shape = mapped.shape
+        self.dtype = mapped.dtype
+        self.ndim = mapped.ndim
 
     def __getitem__(self, region: Any) -> np.ndarray:
         return np.array(np.load(self._path, mmap_mode="r")[region])
@@ -37,10 +35,8 @@ class _MappedFile:
 
 def _lazy(array: Any) -> da.Array:
     n_rows = max(BLOCK_BYTES // max(8 * int(np.prod(array.shape[1:])), 1), 1)
-    chunks, meta = (
-        (n_rows, *[-1] * array.ndim)[: array.ndim],
-        np.empty((0,) * array.ndim, array.dtype),
-    )
+    chunks = (n_rows, *[-1] * array.ndim)[: array.ndim]
+    meta = np.empty((0,) * array.ndim, array.dtype)
     return da.from_array(array, chunks, name=unique_name("read-array"), meta=meta)
 
 

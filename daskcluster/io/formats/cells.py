@@ -22,7 +22,8 @@ class BadCell(Exception):
     """A cell that is no number; `row` counts from the start of the array that held it."""
 
     def __init__(self, row: int, problem: str) -> None:
-        self.row, self.problem = row, problem
+        self.row = row
+        self.problem = problem
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -118,7 +119,8 @@ def fill_numbers(cells: Any, out: np.ndarray, options: ReadOptions) -> None:
     if not is_list(cells.type):
         out[:, 0] = _plain_numbers(cells, options)
         return
-    width, lengths = out.shape[1], pc.list_value_length(cells).fill_null(0).to_numpy()
+    width = out.shape[1]
+    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
     if len(wrong := np.flatnonzero((lengths != width) & (lengths > 0))):
         problem = (
             f"has {lengths[wrong[0]]} values where others have {width}. Make them equally long."
@@ -126,6 +128,7 @@ def fill_numbers(cells: Any, out: np.ndarray, options: ReadOptions) -> None:
         raise BadCell(int(wrong[0]), problem)
     values = _plain_numbers(cells.flatten(), options).reshape(-1, width)
     if len(values) < len(out):
-        out[lengths == 0], out[lengths > 0] = np.nan, values
+        out[lengths == 0] = np.nan
+        out[lengths > 0] = values
     else:
         out[:] = values

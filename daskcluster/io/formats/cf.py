@@ -37,9 +37,11 @@ def marks_of(facts: Mapping[Any, Any], stored: np.dtype) -> np.ndarray:
     if stored.kind == "f":
         with np.errstate(over="ignore"):
             return np.array([mark for mark in numbers if not np.isnan(mark)]).astype(stored)
-    least, most = np.iinfo(stored).min, np.iinfo(stored).max
+    least = np.iinfo(stored).min
+    most = np.iinfo(stored).max
     if "_Unsigned" in facts:  # it may be written with either sign
-        least, most = -(2 ** (8 * stored.itemsize - 1)), 2 ** (8 * stored.itemsize) - 1
+        least = -(2 ** (8 * stored.itemsize - 1))
+        most = 2 ** (8 * stored.itemsize) - 1
     whole = [int(mark) % 2**64 for mark in numbers if least <= mark <= most and mark % 1 == 0]
     return np.array(whole, np.uint64).astype(stored)
 
@@ -78,7 +80,8 @@ def _limits(facts: Mapping[Any, Any], stored: np.dtype) -> list[tuple[Any, bool]
 
 def decoded(cube: xr.DataArray) -> xr.DataArray:
     """Unpack values and make missing ones NaN, whatever of that xarray has already done."""
-    facts, stored = cube.encoding | cube.attrs, np.dtype(cube.encoding.get("dtype", cube.dtype))
+    facts = cube.encoding | cube.attrs
+    stored = np.dtype(cube.encoding.get("dtype", cube.dtype))
     if cube.dtype.kind not in "iuf" or stored.kind not in "iuf":
         return cube
     is_netcdf = str(facts.get("source")).lower().endswith((".nc", ".nc4"))
@@ -89,7 +92,8 @@ def decoded(cube: xr.DataArray) -> xr.DataArray:
     result = cube.copy(deep=False, data=values).drop_encoding().drop_attrs(deep=False)
 
     # Marks and limits are unpacked as the values were, so that both are rounded alike.
-    is_float, tests = values.dtype.kind == "f", []
+    is_float = values.dtype.kind == "f"
+    tests = []
     with np.errstate(over="ignore"):
         for mark in _unpacked(marks_of(facts, stored), facts):
             tests.append(result.variable != (values.dtype.type(mark) if is_float else mark))

@@ -35,7 +35,9 @@ class CheckedStore(WrapperStore):
 
     def __init__(self, store: Any, fill_absent: bool = False, known_key: str = "") -> None:
         super().__init__(store._store if isinstance(store, CheckedStore) else store)
-        self.fill_absent, self._known_key, self.has_forbidden = fill_absent, known_key, False
+        self.fill_absent = fill_absent
+        self._known_key = known_key
+        self.has_forbidden = False
 
     def _with_store(self, store: Any) -> "CheckedStore":
         return CheckedStore(store, self.fill_absent, self._known_key)
@@ -76,7 +78,8 @@ class CheckedStore(WrapperStore):
 def open_node(path: str | PathLike[str], storage_options: Any = None) -> Any:
     """Open the Zarr array or group at a path or URL, for reading."""
     if is_url(path):
-        url, settings = existing(path), storage_settings(existing(path), storage_options)
+        url = existing(path)
+        settings = storage_settings(existing(path), storage_options)
         if url.startswith("http") and "?" in url:  # a signature goes after each key
             url, _, query = url.partition("?")
             settings = {"params": parse_qsl(query)} | settings
@@ -101,7 +104,9 @@ class CheckedArray:
             store, path=array.path, mode="r", zarr_format=array.metadata.zarr_format
         )
         self._checks_shards = bool(array.shards and not fill_absent and array.dtype.kind in "biuf")
-        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+        self.shape = array.shape
+        self.dtype = array.dtype
+        self.ndim = array.ndim
 
     def __getitem__(self, region: tuple[slice, ...]) -> Any:
         try:
@@ -143,7 +148,8 @@ class CheckedArray:
 
     def _name_unwritten_chunk(self, region: tuple[slice, ...], values: np.ndarray) -> None:
         """A chunk that a shard lacks is the one thing that changes with the array's fill value."""
-        array, fill = self._array, self._array.fill_value
+        array = self._array
+        fill = self._array.fill_value
         metadata: Any = replace(array.metadata, fill_value=array.dtype.type(not fill))
         refilled = zarr.Array(zarr.AsyncArray(metadata, array.store_path))
         for index, piece in self._pieces(region, array.chunks):

@@ -34,7 +34,8 @@ class Batch(NamedTuple):
     @classmethod
     def filled(cls, batches: Iterable["Batch"], n_rows: int) -> "Batch":
         """Join batches of `n_rows` in all, without holding them all."""
-        whole, start = None, 0
+        whole = None
+        start = 0
         for batch in batches:
             if len(batch.data) == n_rows:
                 return batch
@@ -104,7 +105,8 @@ class Plan:
 
         # Plain columns are filled along memory, and transposed together.
         order: Any = "C" if any(self.widths.values()) else "F"
-        data, start = np.empty((n_rows, self.n_features), self.dtype, order), 0
+        data = np.empty((n_rows, self.n_features), self.dtype, order)
+        start = 0
         for name, width in self.widths.items():
             start += fill(name, data[:, start : start + (width or 1)]).shape[1]
         weights = fill(self.weights, np.empty((n_rows, 1)))[:, 0] if self.weights else None
@@ -257,7 +259,8 @@ def plan_columns(head: pa.Table, options: ReadOptions, index: Sequence[str] | No
 
     index : the columns that a file marks as its index; None for a frame, which has its own
     """
-    names, counts = head.column_names, Counter(head.column_names)
+    names = head.column_names
+    counts = Counter(head.column_names)
     weights = options.weights_name and find_name(options.weights_name, names)
     chosen = find_names(options.columns or _fitted_columns(options, counts), names)
     taken = {*chosen, weights}

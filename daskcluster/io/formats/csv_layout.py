@@ -114,7 +114,8 @@ def _is_header_of_numbers(
     row: Record, below: list[Record], numeric: list[int], n_words: int
 ) -> bool:
     """Tell years or column numbers from data, and refuse a row that could be either."""
-    numbers, others = _numbers(row, numeric), [_numbers(other, numeric) for other in below]
+    numbers = _numbers(row, numeric)
+    others = [_numbers(other, numeric) for other in below]
     if len(numbers) + n_words > 1 and _are_years(numbers) and not any(map(_are_years, others)):
         return True
     cells = [cell.strip() for cell in row.cells if cell.strip()]
@@ -147,7 +148,8 @@ def _find_header(rows: list[Record], options: ReadOptions) -> tuple[int | None, 
     full = [i for i in fitting if width == 1 or any(map(str.strip, rows[i].cells[1:]))] or fitting
     if not numeric:
         return full[0], full[0] + 1
-    headers, first = [], full[0]
+    headers = []
+    first = full[0]
     for i in full:
         n_words, n_numbers = _count_cells(rows[i], numeric, options)
         if n_words > n_numbers and 2 * n_words >= len(numeric):
@@ -200,7 +202,8 @@ def find_layout(lines: list[str], options: ReadOptions) -> CsvLayout:
     if options.header_line is None:
         header, first = _find_header(rows, options) if rows else (None, 0)
     elif options.header_line == 0:
-        header, first = None, 0
+        header = None
+        first = 0
     else:
         header = next(
             (i for i, row in enumerate(rows) if row.line >= options.header_line), len(rows)

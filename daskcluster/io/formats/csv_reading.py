@@ -33,14 +33,16 @@ _TOTAL = re.compile(r"\s*(grand |sub)?(total|sum|average|mean)s?:?\s*", re.I)
 class CsvTable(Table):
     def __init__(self, path: str, options: ReadOptions) -> None:
         options.allow("a CSV file", *CSV_OPTIONS)
-        self._path, self.options = path, options
+        self._path = path
+        self.options = options
         try:
             self._encoding = codecs.lookup(options.encoding).name
         except LookupError:
             raise InputError(
                 f"encoding is {options.encoding!r}; give one such as cp1252."
             ) from None
-        lines, size = [], 0
+        lines = []
+        size = 0
         for line in islice(self._lines(), HEAD_ROWS):
             lines.append(line)
             size += len(line)
@@ -74,7 +76,8 @@ class CsvTable(Table):
         return f"Line {next(islice(self._rows(), row, None)).line:,}"
 
     def _explain(self, error: Exception) -> InputError:
-        width, delimiter = len(self._layout.names), self._layout.delimiter
+        width = len(self._layout.names)
+        delimiter = self._layout.delimiter
         for line, cells in self._rows():
             if len(cells) != width:
                 return InputError(
@@ -140,10 +143,8 @@ class CsvTable(Table):
                 filled = filled.set_column(place, plan.ids, pc.utf8_trim(filled[place], " "))
             if len(filled):
                 yield plan.read(filled, lambda row, first=n_read: self._line_of(first + row))  # type: ignore[misc]
-                n_read, last = (
-                    n_read + len(filled),
-                    [column[-1].as_py() or "" for column in filled.columns[:2]],
-                )
+                n_read = n_read + len(filled)
+                last = [column[-1].as_py() or "" for column in filled.columns[:2]]
         if label := next(filter(_TOTAL.fullmatch, last), None):
             raise InputError(
                 f"{self._line_of(n_read - 1)}, the last, is headed {label!r} and so seems to "
@@ -154,9 +155,11 @@ class CsvTable(Table):
 
     def samples(self) -> Samples:
         """Parse the file once, into memory; parsing it again for each pass would be far slower."""
-        room, batches = usable_memory(free_now=True) // 3, []
+        room = usable_memory(free_now=True) // 3
+        batches = []
         size = Path(self._path).stat().st_size if Path(self._path).is_file() else 0
-        expected, held = int(size / self._bytes_per_row * self.plan.n_features * 8), 0
+        expected = int(size / self._bytes_per_row * self.plan.n_features * 8)
+        held = 0
         for batch in self.batches(self.plan):
             held += batch.data.nbytes
             if (needed := max(expected, held)) > room:

@@ -61,7 +61,8 @@ class _Labeller:
     label: Callable[[np.ndarray, int], np.ndarray]
 
     def __call__(self, part: pd.DataFrame, partition_info: Any = None) -> pd.DataFrame:
-        rows, starts = read_frame(part, self.partitions.plan).data, self.partitions.starts
+        rows = read_frame(part, self.partitions.plan).data
+        starts = self.partitions.starts
         for step in self.partitions.steps:
             rows = step(rows)
         start = starts[min(partition_info["number"], len(starts) - 1)]  # only for messages
@@ -100,7 +101,8 @@ def _as_delayed(frame: Any) -> list[Delayed]:
 def flat_series(series: Any) -> tuple[Any, dict[str, Any]]:
     """Return a Series as a Dask array, and likewise its index if that has a name."""
     parts = _as_delayed(series)  # `to_dask_array` miscounts partitions that Dask has joined
-    lengths, meta = dask.compute(*map(dask.delayed(len), parts)), series._meta
+    lengths = dask.compute(*map(dask.delayed(len), parts))
+    meta = series._meta
     values = joined([part.to_numpy() for part in parts], lengths, meta.to_numpy())
     if meta.index.name is None:
         return values, {}
@@ -110,7 +112,8 @@ def flat_series(series: Any) -> tuple[Any, dict[str, Any]]:
 
 def read_dask_frame(frame: Any, options: ReadOptions) -> Samples:
     frame = frame.to_frame() if frame.ndim == 1 else frame
-    frames, shuffled = _as_delayed(frame), is_shuffled(frame)
+    frames = _as_delayed(frame)
+    shuffled = is_shuffled(frame)
     outlines = dask.compute(*map(dask.delayed(_outline), frames))
     lengths, firsts, are_sorted = zip(*outlines, strict=True)
     head = frames[int(np.argmax(lengths))].head(HEAD_ROWS).compute()

@@ -101,7 +101,8 @@ def joined(parts: Sequence[Any], lengths: Sequence[int], example: np.ndarray) ->
     """Join delayed arrays, whose rows are like those of `example`."""
     import dask.array as da
 
-    tail, pieces = example.shape[1:], zip(parts, lengths, strict=True)
+    tail = example.shape[1:]
+    pieces = zip(parts, lengths, strict=True)
     return da.concatenate([da.from_delayed(part, (n, *tail), example.dtype) for part, n in pieces])
 
 

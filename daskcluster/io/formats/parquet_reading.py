@@ -149,8 +149,11 @@ def _common_type(kinds: list[pa.DataType]) -> pa.DataType:
 class ParquetTable(Table):
     def __init__(self, path: str, options: ReadOptions) -> None:
         options.allow("Parquet", *TABLE_OPTIONS)
-        self.options, (filesystem, root) = options, filesystem_of(path, options.storage_options)
-        files, schemas, self._group_sizes = _list_files(filesystem, root, path), [], []
+        self.options = options
+        (filesystem, root) = filesystem_of(path, options.storage_options)
+        files = _list_files(filesystem, root, path)
+        schemas = []
+        self._group_sizes = []
         for file in files:
             with _opened(filesystem, file) as reader:
                 groups = map(reader.metadata.row_group, range(reader.num_row_groups))
@@ -177,7 +180,8 @@ class ParquetTable(Table):
 
     def _fitting_ranges(self, schemas: list[pa.Schema]) -> list[dict[str, range]]:
         """A slice of a table keeps the range of the whole, which then says nothing of its ids."""
-        ranges, counts = list(map(_ranges, schemas)), map(sum, self._group_sizes)
+        ranges = list(map(_ranges, schemas))
+        counts = map(sum, self._group_sizes)
         pairs = zip(ranges, counts, strict=True)
         if lost := {name for own, count in pairs for name in own if len(own[name]) != count}:
             warn(
@@ -188,7 +192,8 @@ class ParquetTable(Table):
 
     def _unify(self, schemas: list[pa.Schema]) -> dict[str, pa.DataType]:
         """Return one type for each column of any part."""
-        kinds, holders = defaultdict(list), defaultdict(set)
+        kinds = defaultdict(list)
+        holders = defaultdict(set)
         for part, schema in zip(self._parts, schemas, strict=True):
             find_names(schema.names, schema.names)  # refuses two of one name
             implied = {
@@ -213,16 +218,19 @@ class ParquetTable(Table):
             yield from part.batches(plan, self._schema(plan), _batch_rows(plan))
 
     def samples(self) -> Samples:
-        plan, spans = self.plan, []
+        plan = self.plan
+        spans = []
         enough = BLOCK_BYTES // (plan.n_features * max(plan.dtype.itemsize, 4))
         for part, sizes in zip(self._parts, self._group_sizes, strict=True):
-            first, groups = 0, []
+            first = 0
+            groups = []
             for group in range(len(sizes)):
                 groups.append(group)
                 n_rows = sum(sizes[groups[0] : group + 1])
                 if n_rows and (n_rows >= enough or group == len(sizes) - 1):
                     spans.append((part, groups, first, n_rows))
-                    first, groups = first + n_rows, []
+                    first = first + n_rows
+                    groups = []
 
         def read(plan: Plan) -> list[Any]:
             schema = self._schema(plan)

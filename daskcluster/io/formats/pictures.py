@@ -13,7 +13,8 @@ from daskcluster.io.paths import public
 from daskcluster.io.remote import open_file
 from daskcluster.io.samples import Samples
 
-_BRIGHT, _LEVELS_PER_WEIGHT = 128, 16
+_BRIGHT = 128
+_LEVELS_PER_WEIGHT = 16
 _MAP_TAGS = (
     33550,
     33922,
@@ -52,10 +53,12 @@ def _is_plain(path: str, options: ReadOptions) -> bool:
             return _is_deep(picture) and not picture.has_transparency_data
         if not isinstance(picture, TiffImageFile):
             return True
-        tags, n_bands = picture.tag_v2, picture.tag_v2.get(SAMPLESPERPIXEL, 1)
+        tags = picture.tag_v2
+        n_bands = picture.tag_v2.get(SAMPLESPERPIXEL, 1)
         if picture.n_frames > 1 or any(tag in tags for tag in _MAP_TAGS):
             return False
-        bits, is_unsigned = max(tags.get(BITSPERSAMPLE, [1])), {*tags.get(SAMPLEFORMAT, [1])} == {1}
+        bits = max(tags.get(BITSPERSAMPLE, [1]))
+        is_unsigned = {*tags.get(SAMPLEFORMAT, [1])} == {1}
         has_all_bands = n_bands == len(picture.getbands()) and picture.mode not in ("RGBA", "LA")
         is_whole = is_unsigned and bits <= (16 if n_bands == 1 else 8)
         return has_all_bands and (is_whole or picture.mode == "F")

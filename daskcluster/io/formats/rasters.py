@@ -57,7 +57,8 @@ def read_raster(path: str, options: ReadOptions) -> Samples:
                     masked=True,
                 )
                 assert isinstance(cube, xr.DataArray)
-                cube, names = cube if is_lazy else cube.load(), _band_names(raster)
+                cube = cube if is_lazy else cube.load()
+                names = _band_names(raster)
                 scales, offsets = (
                     np.reshape(v, (-1, 1, 1)) for v in (raster.scales, raster.offsets)
                 )

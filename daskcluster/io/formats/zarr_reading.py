@@ -122,10 +122,12 @@ def open_dataset(
 def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
     if isinstance(node, zarr.Array):
         options.allow("a single Zarr array", "sample_dims", *["variable"] * bool(options.fitted))
-        arrays, options = {"values": node}, replace(options, variable=("values",))
+        arrays = {"values": node}
+        options = replace(options, variable=("values",))
     else:
         options.allow("a Zarr group", *CUBE_OPTIONS)
-        arrays, options = dict(sorted(node.arrays())), _with_stored_options(node, options)
+        arrays = dict(sorted(node.arrays()))
+        options = _with_stored_options(node, options)
         for name in {*options.variable, options.weights_name or ""} - {*arrays, ""}:
             if isinstance(nested := node.get(name), zarr.Array):  # such as obsm/X_pca
                 arrays[name] = nested
@@ -144,7 +146,8 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
     attributes = {name: dict(array.attrs) for name, array in arrays.items()}
     names = cubes.choose_variables(candidates, options, cf.helper_names(attributes))
     options, fill_absent = replace(options, variable=tuple(names)), options.absent_chunks == "fill"
-    first, dims = arrays[names[0]], all_dims[names[0]]
+    first = arrays[names[0]]
+    dims = all_dims[names[0]]
     row_dims = cubes.dataset_sample_dimensions(dims, len(names), options, attributes)
     if not dims:
         raise InputError("The Zarr array is a single number; it must be (n_samples, n_features).")
@@ -178,7 +181,8 @@ def read_store(path: str, options: ReadOptions) -> Samples:
 
 def _plain_where_possible(samples: Samples) -> Samples:
     """A dimension's name alone is no reason to hand results back as xarray objects."""
-    rows, features = samples.rows, samples.features
+    rows = samples.rows
+    features = samples.features
     if len(rows.dims) == 1 and not rows.coords:
         rows = replace(rows, labelled=False)
     if len(features.dims) == 1 and (

@@ -70,9 +70,13 @@ class Checkpoint:
     """
 
     def __init__(self, path: AnyPath, job: str, facts: Mapping[str, Any]) -> None:
-        self.path, self._job, self._folder = path, job, OutputPath.of(path)
-        self._manifest, self._facts = self._folder / f"{job}.json", dict[str, Any]()
-        self._writer, self._writing = ThreadPoolExecutor(1), Future[None]()
+        self.path = path
+        self._job = job
+        self._folder = OutputPath.of(path)
+        self._manifest = self._folder / f"{job}.json"
+        self._facts = dict[str, Any]()
+        self._writer = ThreadPoolExecutor(1)
+        self._writing = Future[None]()
         self._writing.set_result(None)
         self._asked_for: set[str] = set()
         self.scope: dict[str, Any] = {}  # what shapes the output, but not the work that is kept
@@ -128,7 +132,8 @@ class Checkpoint:
 
     def put(self, unit: str, result: Any) -> None:
         """Write in the background, one record at a time, while the work goes on."""
-        record, place = records.encode(result), self.records / (unit + _ENDING)
+        record = records.encode(result)
+        place = self.records / (unit + _ENDING)
         self.flush()
         self._writing = self._writer.submit(place.write, record)
 

@@ -22,7 +22,8 @@ from daskcluster.engine.progress import logger
 from daskcluster.io.output_path import OutputPath
 
 ENDING = ".claim"
-_RENEWAL_SECONDS, _SILENCE_SECONDS = 3.0, 30.0
+_RENEWAL_SECONDS = 3.0
+_SILENCE_SECONDS = 30.0
 
 
 def _machine() -> str:
@@ -41,7 +42,8 @@ def _renew(claim: OutputPath) -> None:
 
 
 def _wait_for_turn(claim: OutputPath, output: str) -> None:
-    folder, told = claim.parent, False
+    folder = claim.parent
+    told = False
     first_seen: dict[tuple[str, bytes | None], float] = {}
     while True:
         folder.make_folder()

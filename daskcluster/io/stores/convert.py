@@ -118,7 +118,8 @@ class _Appender:
     """Grows an array by whole chunks, which another thread compresses and writes."""
 
     def __init__(self, array: zarr.Array, writer: ThreadPoolExecutor) -> None:
-        self._array, self._writer = array, writer
+        self._array = array
+        self._writer = writer
         self._n_written = self._n_waiting = 0
         self._waiting = np.empty(array.chunks, array.dtype)
         self._writes: deque[Future] = deque()
@@ -127,7 +128,8 @@ class _Appender:
         while len(values):
             taken = values[: len(self._waiting) - self._n_waiting]
             self._waiting[self._n_waiting : self._n_waiting + len(taken)] = taken
-            self._n_waiting, values = self._n_waiting + len(taken), values[len(taken) :]
+            self._n_waiting = self._n_waiting + len(taken)
+            values = values[len(taken) :]
             if self._n_waiting == len(self._waiting):
                 self._flush()
 
@@ -137,13 +139,16 @@ class _Appender:
         self._array.resize((self._n_written, *self._array.shape[1:]))
 
     def _flush(self) -> None:
-        start, stop = self._n_written, self._n_written + self._n_waiting
+        start = self._n_written
+        stop = self._n_written + self._n_waiting
         self._wait(0 if stop > self._array.shape[0] else 2)
         if stop > self._array.shape[0]:
             self._array.resize((4 * stop, *self._array.shape[1:]))
         chunk = self._waiting[: self._n_waiting]
         self._writes.append(self._writer.submit(self._array.__setitem__, slice(start, stop), chunk))
-        self._n_written, self._n_waiting, self._waiting = stop, 0, np.empty_like(self._waiting)
+        self._n_written = stop
+        self._n_waiting = 0
+        self._waiting = np.empty_like(self._waiting)
 
     def _wait(self, n_left: int) -> None:
         while len(self._writes) > n_left:
@@ -166,7 +171,8 @@ def _write_table(group: zarr.Group, table: Any, dtype: str | None) -> None:
                 if values is None:
                     continue
                 if name not in appenders:
-                    dims, tail = ("sample", "feature")[: values.ndim], values.shape[1:]
+                    dims = ("sample", "feature")[: values.ndim]
+                    tail = values.shape[1:]
                     attrs = {"coordinates": id_name} if name == "data" and id_name else None
                     chunks = chunk_rows(tail, values.dtype), *tail
                     appenders[name] = _Appender(

@@ -95,10 +95,8 @@ def write_label_table(
             writer = pyarrow.parquet.ParquetWriter(file, first.schema)
         else:
             tables = map(_for_spreadsheets, tables)
-            first, style = (
-                next(tables),
-                pyarrow.csv.WriteOptions(delimiter="\t" if kind == "tsv" else ","),
-            )
+            first = next(tables)
+            style = pyarrow.csv.WriteOptions(delimiter="\t" if kind == "tsv" else ",")
             writer = pyarrow.csv.CSVWriter(file, first.schema, write_options=style)
         with writer:
             writer.write_table(first)

@@ -21,7 +21,8 @@ from daskcluster.io.stores import claims
 
 Kind = Literal["file", "store", "converted data"]
 METADATA = "zarr.json"
-_READY, _REPLACED = "ready", "replaced"
+_READY = "ready"
+_REPLACED = "replaced"
 _COPIES_AT_ONCE = 128
 
 
@@ -132,7 +133,8 @@ def check_room(target: OutputPath, n_bytes: int, what: str) -> None:
 
 def _copy_store(draft: OutputPath, target: OutputPath, confirm: Callable[[], None]) -> None:
     """Order the steps so that no reader can open a mixture, or an array that lacks chunks."""
-    filesystem, names = target.filesystem, draft.files()
+    filesystem = target.filesystem
+    names = draft.files()
     old_metadata = [name for name in target.files() if name.endswith(METADATA)]
     for name in sorted(old_metadata, key=len):
         (target / name).remove()
@@ -145,7 +147,8 @@ def _copy_store(draft: OutputPath, target: OutputPath, confirm: Callable[[], Non
 
 
 def _recover(target: OutputPath, confirm: Callable[[], None]) -> None:
-    ready, replaced = _drafts_of(target) / _READY, _drafts_of(target) / _REPLACED
+    ready = _drafts_of(target) / _READY
+    replaced = _drafts_of(target) / _REPLACED
     if name := ready.read():
         _copy_store(ready.parent / name.decode(), target, confirm)
         ready.remove()

@@ -58,7 +58,8 @@ def _from_tree(tree: Any, data: np.ndarray) -> Any:
 
 def encode(value: Any) -> bytes:
     """Take numbers, text, arrays, and lists, dicts and marked named tuples of them."""
-    data, file = bytearray(), io.BytesIO()
+    data = bytearray()
+    file = io.BytesIO()
     tree = json.dumps(_as_tree(value, data)).encode()
     np.savez(file, tree=np.frombuffer(tree, np.uint8), data=np.frombuffer(data, np.uint8))
     return file.getvalue()

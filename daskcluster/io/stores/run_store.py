@@ -77,7 +77,8 @@ def write_run(
     if labels is not None:
         taken |= set(attrs["features"]["stored_names"].values())
         attrs["rows"], row_coords = describe_axes(labels.rows, taken)
-        grid, marks = labels.rows.unflatten(labels.values), coordinates_attribute(row_coords)
+        grid = labels.rows.unflatten(labels.values)
+        marks = coordinates_attribute(row_coords)
         variables["labels"] = xr.Variable(stored_dims(attrs["rows"]), grid, marks)
         coords |= row_coords
     with new_store(path, overwrite, job) as group:
@@ -97,10 +98,8 @@ class OpenRun:
         return name in self._dataset.variables
 
     def read(self, name: str) -> np.ndarray:
-        array, n_dims = (
-            self._dataset[name].compute(scheduler="synchronous"),
-            len(self.features.dims),
-        )
+        array = self._dataset[name].compute(scheduler="synchronous")
+        n_dims = len(self.features.dims)
         if array.dims[-n_dims:] == stored_dims(self.attrs["features"]):
             return array.values.reshape(*array.shape[:-n_dims], -1)
         return array.values

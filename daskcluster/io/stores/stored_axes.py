@@ -53,5 +53,6 @@ def restore_axes(description: dict[str, Any], dataset: xr.Dataset, eager: bool =
             variable = dataset.variables[stored]
             values = np.asarray(variable) if eager and is_lazy(variable.data) else variable.data
             coords[name] = tuple(original[dim] for dim in variable.dims), values, variable.attrs
-    dims, shape = tuple(description["dims"]), tuple(description["shape"])
+    dims = tuple(description["dims"])
+    shape = tuple(description["shape"])
     return Axes(dims, shape, coords, description["labelled"], units=description.get("units", {}))

@@ -82,7 +82,8 @@ def keep_array(place: OutputPath, values: Any, name: str) -> Any:
     """Store a Dask array, less what an earlier try has stored; return it, read from there."""
     from daskcluster.io.formats.zarr_reading import lazy_array
 
-    group, dims = _empty_group(place), ("row", "column")[: values.ndim]
+    group = _empty_group(place)
+    dims = ("row", "column")[: values.ndim]
     array = create_array(group, "values", dims, values.shape, values.dtype)
     store_lazily([(values, array)], name)
     _check_arrived(group, place)

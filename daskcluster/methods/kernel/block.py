@@ -56,11 +56,13 @@ class KernelBlock(NamedTuple):
     noise_key: int = 0
 
     def _rows_for(self, index: int) -> np.ndarray:
-        n_rows, is_given = len(self.rows), self.kernels[index].is_given
+        n_rows = len(self.rows)
+        is_given = self.kernels[index].is_given
         return self.rows[:, index * n_rows : (index + 1) * n_rows] if is_given else self.rows
 
     def _part(self, index: int) -> np.ndarray:
-        kernel, rows = self.kernels[index], self._rows_for(index)
+        kernel = self.kernels[index]
+        rows = self._rows_for(index)
         if kernel.is_given:
             self._check(rows)
             _check_meaning(rows, are_similarities=kernel.kernel == "precomputed")
@@ -119,7 +121,8 @@ class KernelRule(NamedTuple):
     intercepts: np.ndarray  # (k,)
 
     def label(self, rows: np.ndarray) -> np.ndarray:
-        labels, step = np.full(len(rows), -1, np.int32), max(_STRIP_VALUES // len(self.numbers), 32)
+        labels = np.full(len(rows), -1, np.int32)
+        step = max(_STRIP_VALUES // len(self.numbers), 32)
         panels = None if self.landmarks is None else as_panels(self.landmarks)
         coefficients = as_panels(self.coefficients.T)
         for start in range(0, len(rows), step):

@@ -108,7 +108,8 @@ class Kernel(NamedTuple):
             )
         if callable(self.kernel):
             return self._called(rows, others, dtype)
-        p, sigma = _BASES[self.kernel], self.sigma or 1.0
+        p = _BASES[self.kernel]
+        sigma = self.sigma or 1.0
         if self.kernel in ("rbf", "laplacian", "linear"):
             decay = {"rbf": 0.5 / sigma**2, "laplacian": 1 / sigma}.get(self.kernel, 0.0)
             return pair_costs(rows, others, p, decay, dtype, panels)

@@ -59,7 +59,8 @@ def _prepare(
     checkpoint: Checkpoint | None = None,
     **settings: Any,
 ) -> tuple[Any, _Tiler]:
-    spec, samples = Kernel.checked(kernel, **settings), open_samples(X)
+    spec = Kernel.checked(kernel, **settings)
+    samples = open_samples(X)
     samples.rows.check_order("a kernel matrix")
     check_amount("noise", noise)
     check_count("chunks", chunks)
@@ -117,10 +118,8 @@ def kernel_matrix(
         rows = read_like(X, columns.features, columns.reading, "the kernel with Y")
         rows.rows.check_order("a kernel matrix")
         prepare(rows, Preparation(standardize=False, random_state=0), _NEEDS)
-    (left, numbers), (right, other_numbers) = (
-        _in_tiles(rows.data, chunks),
-        _in_tiles(columns.data, chunks),
-    )
+    (left, numbers) = _in_tiles(rows.data, chunks)
+    (right, other_numbers) = _in_tiles(columns.data, chunks)
     operands = left, "if", numbers, "i", right, "jf", other_numbers, "j"
     meta = np.empty((0, 0), tiler.dtype)
     tiles = da.blockwise(
@@ -158,9 +157,11 @@ def _transposed(tile: np.ndarray) -> np.ndarray:
 
 
 def _write_tiles(group: Any, data: Any, tiler: _Tiler, side: int, used: dict[str, Any]) -> None:
-    dims, shape = ("sample", "other"), (len(data), len(data))
+    dims = ("sample", "other")
+    shape = (len(data), len(data))
     stored = create_array(group, "kernel", dims, shape, tiler.dtype, used, (side, side))
-    arrays, written = _in_tiles(data, side), intact_chunks(stored)
+    arrays = _in_tiles(data, side)
+    written = intact_chunks(stored)
     pairs = combinations_with_replacement(range(arrays[0].numblocks[0]), 2)
     lacking = [pair for pair in pairs if not {pair, pair[::-1]} <= written]
     run_on_chunk_pairs("write-kernel-tile", _write_tile, (stored, tiler), arrays, lacking)

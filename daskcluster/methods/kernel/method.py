@@ -18,7 +18,8 @@ from daskcluster.io.samples import Samples
 from daskcluster.methods.kernel.block import KernelBlock, KernelRule
 from daskcluster.methods.kernel.functions import GIVEN, Kernel
 
-_LANDMARKS, _SOLVED_WHOLE = 2000, 3000
+_LANDMARKS = 2000
+_SOLVED_WHOLE = 3000
 
 
 class Solved(NamedTuple):
@@ -85,7 +86,8 @@ class KernelMethod(LandmarkMethod):
 
     def _check_settings(self, samples: Samples) -> None:
         check_amount("noise", self.noise)
-        kernels, (n_rows, n_columns) = self._kernels(), samples.shape
+        kernels = self._kernels()
+        (n_rows, n_columns) = samples.shape
         if kernels[0].is_given:
             samples.rows.check_order("a square matrix")
         if kernels[0].is_given and n_columns != n_rows * len(kernels):
@@ -112,7 +114,9 @@ class KernelMethod(LandmarkMethod):
         return 8.0 * n_landmarks * (self._n_matrices * n_landmarks + 3 * width)
 
     def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
-        kernels, n_rows, columns = self._kernels(), prepared.samples.shape[0], None
+        kernels = self._kernels()
+        n_rows = prepared.samples.shape[0]
+        columns = None
         if kernels[0].is_given:
             numbers = landmark_numbers(n_rows, n_landmarks, prepared.seed)
             columns = np.concatenate([numbers + i * n_rows for i in range(len(kernels))])

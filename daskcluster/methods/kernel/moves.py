@@ -30,7 +30,8 @@ def _move_greedily(
         totals[label] += _shift(gram, row, 1.0, links[label])
         sizes[label] += 1
     for _ in range(20 * n_rows):
-        smallest, scale = sizes[0], 0.0
+        smallest = sizes[0]
+        scale = 0.0
         for cluster in range(n_clusters):
             smallest = min(smallest, sizes[cluster])
             scale += abs(totals[cluster]) / max(sizes[cluster], 1)
@@ -41,11 +42,14 @@ def _move_greedily(
 
         # A cluster that is too small is filled first, at whatever loss.
         filling = smallest < least_size
-        mover, target, best = -1, -1, -np.inf if filling else 1e-12 * scale
+        mover = -1
+        target = -1
+        best = -np.inf if filling else 1e-12 * scale
         for cluster in range(n_clusters):
             if filling and sizes[cluster] >= least_size:
                 continue
-            share, base = 1 / (sizes[cluster] + 1), totals[cluster] / max(sizes[cluster], 1)
+            share = 1 / (sizes[cluster] + 1)
+            base = totals[cluster] / max(sizes[cluster], 1)
             for row in range(n_rows):
                 gain = (
                     leaving[row]
@@ -53,7 +57,9 @@ def _move_greedily(
                     - base
                 )
                 if gain > best and labels[row] != cluster:
-                    mover, target, best = row, cluster, gain
+                    mover = row
+                    target = cluster
+                    best = gain
         if mover < 0:
             return
         for cluster, sign in ((labels[mover], -1.0), (target, 1.0)):
@@ -70,9 +76,11 @@ def improve_by_moves(
     Returns the labels and the sum over clusters of sum(gram[c, c]) / |c|, which is what rises.
     It needs no positive definiteness, and also escapes many partitions where Lloyd steps stall.
     """
-    labels, links = labels.astype(np.intp), np.zeros((n_clusters, len(gram)))
+    labels = labels.astype(np.intp)
+    links = np.zeros((n_clusters, len(gram)))
     totals, sizes = np.zeros((2, n_clusters))
-    diagonal, leaving = frozen(gram.diagonal()), np.empty(len(gram))
+    diagonal = frozen(gram.diagonal())
+    leaving = np.empty(len(gram))
     _move_greedily(
         frozen(gram), diagonal, max(least_size, 1), labels, links, totals, sizes, leaving
     )

@@ -16,7 +16,8 @@ def _start(
     if restart == 0 and matrix.min() >= 0 and matrix.any():  # finds thin shapes such as rings
         return cut(embed(matrix, n_clusters, rng).vectors, n_clusters, rng)[0]
     # k-means++, on the squared distances that the kernel implies.
-    diagonal, squares = matrix.diagonal(), []
+    diagonal = matrix.diagonal()
+    squares = []
     chances = np.ones(len(matrix))
     for _ in range(n_clusters):
         cumulative = chances.cumsum()
@@ -30,7 +31,8 @@ def solve_restarts(
     block: KernelBlock, n_clusters: int, seed: int, restarts: Sequence[int]
 ) -> list[tuple[np.ndarray, float, np.ndarray]]:
     """Return each restart's labels, its inertia, and each cluster's mean kernel value."""
-    matrix, results = block.matrix(), []
+    matrix = block.matrix()
+    results = []
     for restart in restarts:
         start = _start(
             matrix, n_clusters, restart, generator(seed, Purpose.RESTART, n_clusters, restart)

@@ -28,7 +28,8 @@ def _breathe_in(
     """Add a centre to each of the `depth` clusters of largest error."""
     centers = partition.centers
     labels, squares = nearest_of_all(rows, frame, centers, DESCENT)
-    errors, added = squares * block.full_weights(), []
+    errors = squares * block.full_weights()
+    added = []
     for cluster in np.argsort(-_rounded(partition.own_scatter.costs), kind="stable")[:depth]:
         members = np.flatnonzero(labels == cluster)
         cumulative = errors[members].cumsum()
@@ -47,7 +48,8 @@ def _cheapest_partners(
     means: np.ndarray, weights: np.ndarray, clusters: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return these clusters' partners whose union adds least to the SSE, and what it adds."""
-    partners, least = np.empty(len(clusters), np.intp), np.empty(len(clusters))
+    partners = np.empty(len(clusters), np.intp)
+    least = np.empty(len(clusters))
 
     def find(share: slice) -> None:
         for start in range(share.start, share.stop, 32):
@@ -56,7 +58,8 @@ def _cheapest_partners(
             costs = all_distances(means[own], means) ** 2
             costs /= np.add.outer(1 / weights[own], 1 / weights)
             costs[np.arange(len(own)), own] = np.inf
-            partners[span], least[span] = costs.argmin(axis=1), costs.min(axis=1)
+            partners[span] = costs.argmin(axis=1)
+            least[span] = costs.min(axis=1)
 
     in_slices(find, len(clusters), len(clusters) * means.size // 16)
     return partners, least
@@ -64,20 +67,28 @@ def _cheapest_partners(
 
 def _breathe_out(partition: Partition, n_clusters: int) -> np.ndarray:
     """Merge the cheapest pairs of clusters, down to `n_clusters`."""
-    means, weights = partition.middles.copy(), np.maximum(partition.scatter.weights, 1e-300)
-    partners, costs = np.zeros(len(means), np.intp), np.zeros(len(means))
+    means = partition.middles.copy()
+    weights = np.maximum(partition.scatter.weights, 1e-300)
+    partners = np.zeros(len(means), np.intp)
+    costs = np.zeros(len(means))
     stale = np.ones(len(means), bool)  # a cost is, once either side has merged
     while len(means) > n_clusters:
         partners[stale], costs[stale] = _cheapest_partners(means, weights, stale.nonzero()[0])
-        merged, kept = np.zeros(len(means), bool), np.ones(len(means), bool)
+        merged = np.zeros(len(means), bool)
+        kept = np.ones(len(means), bool)
         for first in np.argsort(_rounded(costs), kind="stable")[: len(means) - n_clusters]:
             second = partners[first]
             if not (merged[first] or merged[second]):
                 weights[first] += weights[second]
                 means[first] += (means[second] - means[first]) * (weights[second] / weights[first])
-                merged[first], merged[second], kept[second] = True, True, False
-        stale, partners = (merged | merged[partners])[kept], kept.cumsum()[partners[kept]] - 1
-        means, weights, costs = means[kept], weights[kept], costs[kept]
+                merged[first] = True
+                merged[second] = True
+                kept[second] = False
+        stale = (merged | merged[partners])[kept]
+        partners = kept.cumsum()[partners[kept]] - 1
+        means = means[kept]
+        weights = weights[kept]
+        costs = costs[kept]
     return means
 
 
@@ -90,7 +101,8 @@ def breathe(
     rng: np.random.Generator,
 ) -> Partition:
     """Return a partition of as many centres as `start` and no more SSE. `rows` are the block's."""
-    best, n_clusters = start, len(start.centers)
+    best = start
+    n_clusters = len(start.centers)
     depth = min(n_clusters, max(5, n_clusters // 12))
     for _ in range(min(_MOST_CYCLES, _BUDGET // (block.rows.size * n_clusters))):
         if depth == 0 or best.inertia == 0:

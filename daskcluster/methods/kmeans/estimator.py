@@ -15,9 +15,7 @@ from daskcluster.compute.summary import Summary
 from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.progress import shown_in_notebooks
-from daskcluster.errors import (
-    check_count,
-)
+from daskcluster.errors import check_count
 from daskcluster.methods.kmeans.method import KMeansMethod
 from daskcluster.methods.kmeans.nearest_rows import Leaders, find_leaders
 
@@ -98,7 +96,8 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     def transform(self, X: Any) -> Any:
         """Return each row's distance to each centre, lazily unless the rows are in memory."""
         result = self.result_
-        samples, rule = result.open_new(X), self.rule(result.fitted)
+        samples = result.open_new(X)
+        rule = self.rule(result.fitted)
         samples.rows.check_order("transform")
         dtype = working_type(samples.data.dtype)
         return result.map(samples, "measure-distances", rule.distances, dtype, len(rule.centers))
@@ -135,7 +134,8 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X` under the fitted centres, so that higher is better."""
         result = self.result_
-        samples, rule = result.open_new(X, weights=sample_weight), self.rule(result.fitted)
+        samples = result.open_new(X, weights=sample_weight)
+        rule = self.rule(result.fitted)
         dataset = Dataset(samples.data, samples.weights, self.nan == "omit", passes=False)
         for name, step in Preprocessing.of(result.fitted).steps.items():
             dataset.transform(name, apply_to_block, step)

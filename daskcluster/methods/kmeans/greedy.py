@@ -11,7 +11,8 @@ from daskcluster.compute.simd.vectors import broadcast, lesser, total
 
 @helper
 def _first_reaching(cumulative: np.ndarray, target: float) -> int:
-    low, high = 0, len(cumulative) - 1
+    low = 0
+    high = len(cumulative) - 1
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if cumulative[middle] < target else (low, middle)
@@ -29,13 +30,15 @@ def _best_trial(
             for offset, costs in enumerate(four_costs(panels[panel], trials, first, 2.0)):
                 if first + offset < len(trials):
                     store(squares, first + offset, panel * LANES, lesser(costs, before))
-    best, least = 0, np.inf
+    best = 0
+    least = np.inf
     for trial in range(len(trials)):
         sums = broadcast(0.0)
         for row in range(0, squares.shape[1], LANES):
             sums = sums + load(squares, trial, row) * load(weights, 0, row)
         if total(sums) < least * (1 - 1e-9):  # a tie must not hang on rounding
-            best, least = trial, total(sums)
+            best = trial
+            least = total(sums)
     return best
 
 
@@ -68,9 +71,11 @@ def _grow(
 
 def choose_greedily(rows: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Return the numbers of k rows, given (k, n_trials) uniform `draws`."""
-    (n_clusters, n_trials), wide = draws.shape, pad_columns(weights[None])
+    (n_clusters, n_trials) = draws.shape
+    wide = pad_columns(weights[None])
     squares = np.full((n_trials + 1, wide.shape[1]), np.inf)  # to each row's nearest centre
-    trials, picks = np.empty((n_trials, rows.shape[1])), np.empty(n_trials, np.intp)
+    trials = np.empty((n_trials, rows.shape[1]))
+    picks = np.empty(n_trials, np.intp)
     chosen = np.zeros(n_clusters, np.intp)
     _grow(as_panels(rows), wide, draws, squares, np.empty(len(rows)), trials, picks, chosen)
     return chosen

@@ -62,14 +62,16 @@ class Run:
         return self.converged or self.n_iter >= self.stop.max_iter
 
     def step_to(self, centers: np.ndarray, weights: np.ndarray, frame: ReferenceFrame) -> None:
-        shifts, p = squared_shifts(self.centers, centers, frame), frame.metric.p
+        shifts = squared_shifts(self.centers, centers, frame)
+        p = frame.metric.p
         costs = (
             shifts if p == 2 else (np.abs(centers - self.centers) ** p).sum(axis=1) * (shifts > 0)
         )
         small = shifts.sum() <= self.stop.shift or costs @ weights <= self.stop.gain
         if centers.size <= _TRACED_VALUES:
             self.history.append(self.centers)
-        self.centers, self.n_iter = centers, self.n_iter + 1
+        self.centers = centers
+        self.n_iter = self.n_iter + 1
         self.converged = bool(small and not shifts[weights == 0].any())  # a reseeded one goes on
 
 
@@ -88,7 +90,8 @@ def _total_clusters(block: Block, frame: ReferenceFrame, starts: Starts) -> list
 def _measure_clusters(
     block: Block, frame: ReferenceFrame, starts: Starts, around: Sequence[np.ndarray | None]
 ) -> list[tuple[Totals, Scatter, Scatter]]:
-    measures, p = [], frame.metric.p
+    measures = []
+    p = frame.metric.p
     for (key, centers), points in zip(starts, around, strict=True):
         with block.assigned(centers, frame, key) as assigner:
             own = spread = assigner.scatter(centers)
@@ -160,7 +163,8 @@ def measure(
     rows: Rows, frame: ReferenceFrame, runs: Sequence[Run], around: Sequence[np.ndarray | None] = ()
 ) -> list[Partition]:
     """Assign the rows to each run's centres and measure the clusters, in one pass."""
-    around, p = around or [None] * len(runs), frame.metric.p
+    around = around or [None] * len(runs)
+    p = frame.metric.p
     measures = rows.reduce("measure-clusters", _measure_clusters, frame, _starts(runs), around)
     partitions = []
     for run, points, (totals, spread, own) in zip(runs, around, measures, strict=True):
@@ -200,7 +204,8 @@ def _step_until(n_iter: int, rows: Rows, frame: ReferenceFrame, run: Run) -> Non
     if isinstance(rows, Block):
         with rows.assigned(run.centers, frame, run.key) as assigner:
             if steps := assigner.take_steps(n_iter - run.n_iter, run.stop.gain):
-                run.centers, run.converged = steps.centers, steps.converged
+                run.centers = steps.centers
+                run.converged = steps.converged
                 run.n_iter += steps.n_taken
     while run.n_iter < n_iter and not run.converged:
         step(rows, frame, [run])

@@ -101,7 +101,8 @@ class KMeansMethod(Method):
         if isinstance(self.init, str) or np.ndim(self.init) == 0:
             check_choice("init", self.init, INITS)
             return Recipe(self.init, n_init, self.max_iter, self.tol)
-        n_features, names = samples.shape[1], samples.features.names
+        n_features = samples.shape[1]
+        names = samples.features.names
         by_name = names and sorted(map(str, getattr(self.init, "columns", ()))) == sorted(names)
         given = self.init.rename(columns=str)[names] if by_name else self.init
         centers = np.array(given, np.float64, order="C")
@@ -117,7 +118,8 @@ class KMeansMethod(Method):
 
 def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Fitted:
     run, partition = kept
-    undo, objective = prepared.preprocessing.undo, prepared.frame.metric.objective
+    undo = prepared.preprocessing.undo
+    objective = prepared.frame.metric.objective
     fitted = {
         "cluster_centers_": undo(partition.centers),
         "cluster_sizes_": partition.scatter.sizes.astype(np.int64),

@@ -44,7 +44,8 @@ def _slope_block(
 
 class _MedianSearch:
     def __init__(self, weights: np.ndarray, brackets: np.ndarray, start: np.ndarray) -> None:
-        self.brackets, self.centers = brackets, start.copy()
+        self.brackets = brackets
+        self.centers = start.copy()
         self.wanted = np.broadcast_to(weights / 2, start.shape).copy()  # weight below the median
         self.rounding = 1e-12 * self.wanted
         self.open = weights > 0 * start
@@ -54,7 +55,8 @@ class _MedianSearch:
         return np.where(self.open[..., None], self.brackets, np.inf), self.n_bins
 
     def narrow(self, bins: np.ndarray) -> None:
-        weights, cumulative = bins[..., 0], bins[..., 0].cumsum(axis=-1)
+        weights = bins[..., 0]
+        cumulative = bins[..., 0].cumsum(axis=-1)
 
         def first_bin(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             reached = (cumulative >= np.minimum(weight, cumulative[..., -1])[..., None]) & (
@@ -70,7 +72,8 @@ class _MedianSearch:
         found = self.open & (lower[..., 2] <= upper[..., 1])
         self.centers[found] = (lower[found, 2] + upper[found, 1]) / 2
         self.open &= ~found
-        self.brackets, self.wanted = lower[..., 1:], self.wanted - before
+        self.brackets = lower[..., 1:]
+        self.wanted = self.wanted - before
 
 
 class _RootSearch:
@@ -86,11 +89,10 @@ class _RootSearch:
         return self.centers
 
     def narrow(self, slopes: np.ndarray) -> None:
-        (slope, size, curvature), centers = slopes, self.centers
-        self.low, self.high = (
-            np.where(slope < 0, centers, self.low),
-            np.where(slope > 0, centers, self.high),
-        )
+        (slope, size, curvature) = slopes
+        centers = self.centers
+        self.low = np.where(slope < 0, centers, self.low)
+        self.high = np.where(slope > 0, centers, self.high)
         self.open &= (np.abs(slope) > 1e-10 * size) & (self.high - self.low > self.close_enough)
         with np.errstate(divide="ignore", invalid="ignore"):
             newton = centers - slope / curvature

@@ -14,10 +14,8 @@ class Leaders(NamedTuple):
     numbers: np.ndarray
 
     def merge(self, other: "Leaders") -> "Leaders":
-        ranks, numbers = (
-            np.hstack([self.ranks, other.ranks]),
-            np.hstack([self.numbers, other.numbers]),
-        )
+        ranks = np.hstack([self.ranks, other.ranks])
+        numbers = np.hstack([self.numbers, other.numbers])
         order = np.lexsort((numbers, ranks))[:, : self.ranks.shape[1]]
         return Leaders(*(np.take_along_axis(field, order, axis=1) for field in (ranks, numbers)))
 
@@ -31,7 +29,8 @@ def _insert(labels: np.ndarray, ranks: np.ndarray, start: int, leaders: Leaders)
                 leaders.ranks[label, place] = leaders.ranks[label, place - 1]
                 leaders.numbers[label, place] = leaders.numbers[label, place - 1]
                 place -= 1
-            leaders.ranks[label, place], leaders.numbers[label, place] = ranks[row], start + row
+            leaders.ranks[label, place] = ranks[row]
+            leaders.numbers[label, place] = start + row
 
 
 def find_leaders(

@@ -16,14 +16,16 @@ from daskcluster.methods.kmeans.seeding import OVERSAMPLING_ROUNDS
 def plan_kmeans(
     samples: Samples, ks: list[int], recipe: Recipe, metric: Metric, settings: Preparation
 ) -> Plan:
-    (n_rows, n_features), capacity = samples.shape, active_scheduler().capacity
+    (n_rows, n_features) = samples.shape
+    capacity = active_scheduler().capacity
     check_enough_rows(n_rows, 0, max(ks))
     checks = checking_passes(settings, metric)
     starts = OVERSAMPLING_ROUNDS + 1 if recipe.init == "k-means||" else 1
     threads_each = capacity.n_threads // capacity.n_workers
     searches = search_bytes(samples, ks, recipe)
     totals = threads_each * 6 * 8 * sum(ks) * recipe.n_init * n_features
-    n_bytes, held = n_rows * prepared_row_bytes(samples, settings, metric), 0.0
+    n_bytes = n_rows * prepared_row_bytes(samples, settings, metric)
+    held = 0.0
     if would_hold(n_bytes, searches):
         bounds = n_rows * recipe.n_init * sum(bytes_per_row(k, n_features) for k in ks)
         narrow = 4 * n_rows * words_per_row(n_features)

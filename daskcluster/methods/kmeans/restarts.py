@@ -49,7 +49,8 @@ def search_bytes(samples: Samples, ks: Sequence[int], recipe: Recipe) -> float:
     """Return the memory that a worker needs for a sample and its searches."""
     if not isinstance(recipe.init, str):
         return 0
-    capacity, stages = active_scheduler().capacity, Stages.plan(max(ks), *samples.shape)
+    capacity = active_scheduler().capacity
+    stages = Stages.plan(max(ks), *samples.shape)
     n_searches = min(capacity.n_threads // capacity.n_workers, len(ks) * recipe.n_init)
     n_rows = min(stages.refine, samples.shape[0])
     # Each search has its own rows, and two narrow copies while it sorts them.
@@ -84,7 +85,8 @@ def _start_on_sample(
     key: tuple[int, int],
     spread: Spread = unspread,
 ) -> tuple[np.ndarray, float]:
-    n_clusters, rng = key[0], generator(seed, Purpose.RESTART, *key)
+    n_clusters = key[0]
+    rng = generator(seed, Purpose.RESTART, *key)
     if recipe.init == "auto":
         return solve_on_samples(
             sample, frame, stages, n_clusters, recipe.max_iter, recipe.tol, rng, spread
@@ -104,7 +106,8 @@ def _starts(
     prepared: Prepared, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
 ) -> list[tuple[np.ndarray, float]]:
     """Return each run's starting centres, with their estimated SSE if they come from a search."""
-    frame, seed = prepared.frame, prepared.seed
+    frame = prepared.frame
+    seed = prepared.seed
     units = ["{}-{}".format(*key) for key in keys]
     if not isinstance(recipe.init, str):
         centers = prepared.preprocessing.apply(recipe.init)
@@ -179,7 +182,8 @@ def run_restarts(
         while live := [run for run in runs if not run.finished]:
             step(prepared.dataset, prepared.frame, live, keep_rounds)
             journal.note(live)
-            n_iter, n_moving = max(r.n_iter for r in live), sum(not r.converged for r in runs)
+            n_iter = max(r.n_iter for r in live)
+            n_moving = sum(not r.converged for r in runs)
             logger.info("iteration %d: %d of %s moving", n_iter, n_moving, _count_runs(len(runs)))
         if runs:
             partitions = measure(prepared.dataset, prepared.frame, runs)

@@ -22,7 +22,8 @@ class RunJournal:
         self._journal = current_journal()
         # Runs of other values of k stay, for a later sweep that includes them again.
         self._states = (self._journal and self._journal.get(_UNIT)) or {}
-        self._unsaved, self._due = False, 0.0
+        self._unsaved = False
+        self._due = 0.0
 
     def __contains__(self, key: Any) -> bool:
         return _name(key) in self._states

@@ -55,7 +55,8 @@ def _sort_distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for part in np.array_split(bits, bits.size // _SLICE_VALUES + 1):
         part ^= part >> (8 * rows.itemsize - 1) | np.iinfo(bits.dtype).min
     as_text = bits.byteswap(inplace=True).view(f"V{bits[0].nbytes}").ravel()
-    order, is_new = np.argsort(as_text, kind="stable"), np.ones(len(rows), bool)
+    order = np.argsort(as_text, kind="stable")
+    is_new = np.ones(len(rows), bool)
     for places in np.array_split(np.arange(1, len(rows)), bits.size // _SLICE_VALUES + 1):
         is_new[places] = as_text[order[places]] != as_text[order[places - 1]]
     return order, is_new
@@ -111,9 +112,12 @@ def _bears_rounding(pilot: np.ndarray, frame: ReferenceFrame, dtype: np.dtype) -
 
 def draw_sample(prepared: Prepared, sizes: list[int]) -> Sample:
     """Draw, in one pass, the rows that `Sample.take` needs for each of these sizes."""
-    pilot, frame = prepared.pilot, prepared.frame
-    n_rows, weight = prepared.summary.n_rows, prepared.summary.weight
-    rough, rates = None, (1 / weight, 0.0)
+    pilot = prepared.pilot
+    frame = prepared.frame
+    n_rows = prepared.summary.n_rows
+    weight = prepared.summary.weight
+    rough = None
+    rates = (1 / weight, 0.0)
     if min(sizes) < n_rows:
         rough, mean_square = _rough_centers(pilot, frame, prepared.seed)
         rates = 0.5 / weight, 0.5 / weight / mean_square

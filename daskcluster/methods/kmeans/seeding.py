@@ -35,8 +35,10 @@ def greedy_batches(
 
     Each batch draws candidates by squared distance, and keeps those whose rows gain most.
     """
-    frame, weights = frame._replace(metric=Metric()), block.full_weights()
-    batches, squares = [random_rows(block, 1, rng)], np.inf
+    frame = frame._replace(metric=Metric())
+    weights = block.full_weights()
+    batches = [random_rows(block, 1, rng)]
+    squares = np.inf
     while n_left := n_clusters - (n_chosen := sum(map(len, batches))):
         squares = np.minimum(squares, nearest_of_all(rows, frame, batches[-1])[1])
         # Centres of one batch can crowd each other, so the last batches are small again.

@@ -42,7 +42,8 @@ class Solution(NamedTuple):
 
 def certify(problem: Problem, beta: np.ndarray, product: np.ndarray, h: float) -> Solution:
     """Return the scores and the duality gap, given `product` = K v."""
-    y, centred = problem.y, product - product.mean()
+    y = problem.y
+    centred = product - product.mean()
     n_positive = int(np.clip(np.count_nonzero(y > 0), 1, len(y) - 1))
     middle = np.partition(y - centred, [n_positive - 1, n_positive])[
         n_positive - 1 : n_positive + 1
@@ -50,7 +51,8 @@ def certify(problem: Problem, beta: np.ndarray, product: np.ndarray, h: float) -
     scores = centred + np.clip(
         middle.mean(), problem.offset - problem.slack, problem.offset + problem.slack
     )
-    square, hinges = beta @ centred, problem.C * np.maximum(1 - y * scores, 0).sum()
+    square = beta @ centred
+    hinges = problem.C * np.maximum(1 - y * scores, 0).sum()
     gap = (square + hinges - problem.linear_part(beta)) / max(square / 2 + hinges, 1e-300)
     return Solution(beta, scores, problem.linear_part(beta) - h, float(gap), np.empty((0, 2)))
 
@@ -71,15 +73,18 @@ def solve_dual(
     kernel: Any, problem: Problem, tol: float, start: np.ndarray | None = None
 ) -> Solution:
     """Solve to a relative duality gap of `tol`. `kernel` is a `ProxyKernel` or a `FixedKernel`."""
-    box, targets = problem.box, problem.y - problem.offset
+    box = problem.box
+    targets = problem.y - problem.offset
     beta = ahead = np.zeros(len(targets)) if start is None else start.clip(*box)
-    momentum, curvature = 1.0, 0.1 / problem.C
+    momentum = 1.0
+    curvature = 0.1 / problem.C
     for _step in range(_MOST_STEPS):
         product, _ = kernel.apply(ahead - ahead.mean())
         slope = product - product.mean()
         while True:
             new = _project(ahead + (targets - slope) / curvature, box, problem.slack / curvature)
-            step, (product, h) = new - ahead, kernel.apply(new - new.mean())
+            step = new - ahead
+            (product, h) = kernel.apply(new - new.mean())
             # Near the optimum h is too flat to compare, but its slope is not.
             if step @ (product - product.mean() - slope) <= curvature * (step @ step) * (1 + 1e-9):
                 break
@@ -90,6 +95,8 @@ def solve_dual(
         if step @ (new - beta) < 0:  # the momentum points uphill
             momentum = 1.0
         faster = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
-        ahead, beta, momentum = new + (momentum - 1) / faster * (new - beta), new, faster
+        ahead = new + (momentum - 1) / faster * (new - beta)
+        beta = new
+        momentum = faster
         curvature *= 0.95
     return solution

@@ -54,7 +54,8 @@ class Spectrum(NamedTuple):
 
         The direction is that of ridge regression of the labels on the kept spectrum.
         """
-        features, sizes = self.features(c), np.bincount(labels, minlength=n_clusters)
+        features = self.features(c)
+        sizes = np.bincount(labels, minlength=n_clusters)
         means = np.eye(n_clusters)[labels].T @ features / sizes[:, None]
         coefficients = self.vectors * (self.gains(c) / self.values) @ means.T
         intercepts = _matching_sizes(features @ means.T, -(means**2).sum(axis=1) / 2, labels)
@@ -65,7 +66,8 @@ def _matching_sizes(scores: np.ndarray, intercepts: np.ndarray, labels: np.ndarr
     """Where the balance bound has moved a boundary, move the intercepts after it."""
     tried = [intercepts]
     for cluster in np.tile(np.arange(len(intercepts)), 3):
-        shifted, size = scores + tried[-1], np.count_nonzero(labels == cluster)
+        shifted = scores + tried[-1]
+        size = np.count_nonzero(labels == cluster)
         leads = np.sort(shifted[:, cluster] - np.delete(shifted, cluster, axis=1).max(axis=1))
         tried.append(
             tried[-1] - leads[-size - 1 :][:2].mean() * (np.arange(len(intercepts)) == cluster)
@@ -81,7 +83,8 @@ def _start(
     restart: int,
     seed: int,
 ) -> np.ndarray:
-    rng, n_kept = generator(seed, Purpose.RESTART, n_clusters, restart), features.shape[1]
+    rng = generator(seed, Purpose.RESTART, n_clusters, restart)
+    n_kept = features.shape[1]
     if n_clusters > 2:
         n_columns = rng.integers(n_clusters - 1, 2 * n_clusters + 7)
         return cut_rows(features[:, :n_columns], n_clusters, rng)[0]

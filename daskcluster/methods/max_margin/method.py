@@ -119,7 +119,8 @@ class MaxMarginClusteringMethod(KernelMethod):
         return Candidate(labels, np.nan, c or solver.GAP_C)
 
     def _solve_block(self, block: KernelBlock, seed: int) -> Solved:
-        k, n_rows = self.n_clusters, len(block.rows)
+        k = self.n_clusters
+        n_rows = len(block.rows)
         if k == 1:
             zeros = dict.fromkeys(("c_", "C_", "rho_", "duality_gap_"), 0.0)
             fitted = zeros | {"n_iter_": 1, "converged_": True}
@@ -158,7 +159,7 @@ class MaxMarginClusteringMethod(KernelMethod):
         if not outcome.converged:
             warn_unconverged(
                 f"The label loop stopped after {len(outcome.objectives)} round(s) with a duality "
-                f"gap of {gap:.1g}, before it had converged. Raise max_iter, tol or rho.",
+                f"gap of {gap:.1g}, before it had converged. Raise max_iter, tol or rho."
             )
         return {
             "dual_coef_": sign * np.array([solution.beta for solution in solutions]),

@@ -45,7 +45,9 @@ class ProxyKernel:
 
     def apply(self, v: np.ndarray) -> tuple[np.ndarray, float]:
         """Return K*(v) v, and h(v)."""
-        d, rho, nodes = self.values, self.rho, self._nodes
+        d = self.values
+        rho = self.rho
+        nodes = self._nodes
         z = v @ self.vectors
         real, imaginary = np.split(self._parts @ z**2 / (4 * rho), 2)
         x = real + 1j * imaginary

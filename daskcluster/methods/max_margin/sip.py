@@ -22,17 +22,23 @@ def _maximise_least(
     The absolute value in S makes two quadratic constraints of each. Everything is in units of C.
     Returns beta and an upper bound on d.
     """
-    y, C, n_rows = problem.y, problem.C, len(problem.y)
+    y = problem.y
+    C = problem.C
+    n_rows = len(problem.y)
     linear = np.tile(
         [y - problem.offset - problem.slack, y - problem.offset + problem.slack], (len(kernels), 1)
     )
-    offsets, (low, high) = np.repeat(constants, 2) / C, (edge / C for edge in problem.box)
-    x, d = y / 2, 0.0
-    slacks, prices = np.full(len(linear), float(n_rows)), np.full(len(linear), 1 / len(linear))
+    offsets = np.repeat(constants, 2) / C
+    (low, high) = (edge / C for edge in problem.box)
+    x = y / 2
+    d = 0.0
+    slacks = np.full(len(linear), float(n_rows))
+    prices = np.full(len(linear), 1 / len(linear))
     low_prices, high_prices = np.ones((2, n_rows))
     for _ in range(100):
         products = np.repeat([C * (kernel @ x) for kernel in kernels], 2, axis=0)
-        slopes, values = products - linear, (linear - products / 2) @ x + offsets
+        slopes = products - linear
+        values = (linear - products / 2) @ x + offsets
         violation = d - values + slacks
         gap = prices @ slacks + low_prices @ (x - low) + high_prices @ (high - x)
         # For any prices that sum to one, the linearised mixture bounds the optimum from above.
@@ -43,7 +49,8 @@ def _maximise_least(
         )
         if bound - values.min() <= tol * abs(bound):
             break
-        target, weights = 0.15 * gap / (len(prices) + 2 * n_rows), prices / slacks
+        target = 0.15 * gap / (len(prices) + 2 * n_rows)
+        weights = prices / slacks
         rows = np.column_stack([slopes, np.ones(len(prices))])
         matrix = (rows.T * weights) @ rows
         for kernel, price in zip(kernels, prices.reshape(-1, 2).sum(axis=1), strict=True):
@@ -65,7 +72,9 @@ def _maximise_least(
             -change / price for change, (*_, price) in zip(price_moves, pairs, strict=True)
         ]
         length = 0.98 / max(0.98, *(rates.max() for rates in shrinking))
-        x, d, slacks = x + length * move[:-1], d + length * move[-1], slacks + length * slack_move
+        x = x + length * move[:-1]
+        d = d + length * move[-1]
+        slacks = slacks + length * slack_move
         for (*_, price), change in zip(pairs, price_moves, strict=True):
             price += length * change
     return C * x, float(C * bound)
@@ -77,11 +86,14 @@ def solve_sip(base: np.ndarray, rho: float, problem: Problem, tol: float) -> Sol
     kernels: list[np.ndarray] = []
     constants: list[float] = []
     bounds: list[tuple[float, float]] = []
-    best, upper, least_penalty = None, np.inf, None
+    best = None
+    upper = np.inf
+    least_penalty = None
     for _ in range(MOST_KERNELS):
         v = beta - beta.mean()
         proxy = dense_proxy(base, v, rho)
-        penalty, product = rho * ((proxy - base) ** 2).sum(), proxy @ v
+        penalty = rho * ((proxy - base) ** 2).sum()
+        product = proxy @ v
         least_penalty = penalty if least_penalty is None else least_penalty  # J leaves this out
         solution = certify(problem, beta, product, v @ product / 2 - penalty + least_penalty)
         best = solution if best is None or solution.objective > best.objective else best

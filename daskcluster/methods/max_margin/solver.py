@@ -15,8 +15,10 @@ from daskcluster.methods.max_margin.proxy import TRANSFORMS, FixedKernel, ProxyK
 from daskcluster.methods.max_margin.sip import solve_sip
 from daskcluster.metrics.agreement import adjusted_rand
 
-GAP_C, SPREAD_C = 30.0, 0.1
-BALANCE, _WIDE_BALANCE = 0.3, 0.96
+GAP_C = 30.0
+SPREAD_C = 0.1
+BALANCE = 0.3
+_WIDE_BALANCE = 0.96
 _RELATED = 0.25  # adjusted Rand index; for two equal clusters, three rows in four agree
 _CLEANER = 2 / 3
 
@@ -72,7 +74,8 @@ def choose_labels(
         kind: searched[first_least([-row[kind].explained for row in searched])][kind]
         for kind in searched[0]
     }
-    chosen, features = best["gap"], spectrum.features(best["gap"].c)
+    chosen = best["gap"]
+    features = spectrum.features(best["gap"].c)
 
     def unexplained(candidate: Candidate) -> float:
         sums = np.eye(n_clusters)[candidate.labels].T @ features
@@ -124,7 +127,8 @@ def alternate(matrix: np.ndarray, labels: np.ndarray, n_clusters: int, loop: Loo
             return solve_sip(matrix, loop.rho, problem, loop.tol)
         return solve_dual(kernel, problem, loop.tol, last and last.beta)
 
-    clusters, objectives = range(n_clusters == 2, n_clusters), []
+    clusters = range(n_clusters == 2, n_clusters)
+    objectives = []
     solutions: list = [None] * len(clusters)
     for _ in range(loop.max_iter):
         solutions = [
@@ -132,10 +136,8 @@ def alternate(matrix: np.ndarray, labels: np.ndarray, n_clusters: int, loop: Loo
         ]
         objectives.append(sum(solution.objective for solution in solutions))
         scores = np.array([solution.scores for solution in solutions])
-        before, labels = (
-            labels,
-            scores.argmax(axis=0) if n_clusters > 2 else (scores[0] > 0).astype(np.intp),
-        )
+        before = labels
+        labels = scores.argmax(axis=0) if n_clusters > 2 else (scores[0] > 0).astype(np.intp)
         if (n_found := len(np.unique(labels))) < n_clusters:
             found = "one cluster" if n_found == 1 else f"{n_found} clusters"
             raise InputError(

@@ -93,7 +93,8 @@ class Choice:
 
     @classmethod
     def from_store(cls, run: Any, result: Result) -> "Choice":
-        attrs, settings = run.attrs, dict(run.attrs["selection"])
+        attrs = run.attrs
+        settings = dict(run.attrs["selection"])
         return cls(
             best_k=attrs["best_k"],
             results={attrs["best_k"]: result},

@@ -17,7 +17,8 @@ def certainty(chosen: Evidence) -> str:
 
 def explain(choice: Choice, evidence: Sequence[Evidence]) -> list[str]:
     """`evidence` has an entry for each k tried."""
-    model, chosen = choice.model, evidence[choice.scores.index.get_loc(choice.best_k)]
+    model = choice.model
+    chosen = evidence[choice.scores.index.get_loc(choice.best_k)]
     notes = [_sureness(choice, chosen), _strays(choice), _others(choice)]
     notes.append(_edge(choice, evidence[-1]))
     if choice.has_structure:
@@ -48,7 +49,8 @@ def _sureness(choice: Choice, chosen: Evidence) -> str:
 
 
 def _strays(choice: Choice) -> str:
-    strays, sizes = choice.stray_clusters, choice.model.cluster_sizes_
+    strays = choice.stray_clusters
+    sizes = choice.model.cluster_sizes_
     if not strays:
         return ""
     n_rows = int(sizes[strays].sum())
@@ -84,7 +86,8 @@ def _winner(choice: Choice, criterion: str) -> int:
 
 
 def _reason(choice: Choice) -> str:
-    criterion, view = choice.settings["criterion"], choice.view_distance
+    criterion = choice.settings["criterion"]
+    view = choice.view_distance
     if _winner(choice, criterion) != choice.best_k:
         return "It is on no rung of the ladder of views, so its valleys alone decided."
     reason = f"It has the best {criterion} score"

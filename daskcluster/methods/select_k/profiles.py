@@ -6,7 +6,8 @@ from daskcluster.compute.distances import all_distances
 from daskcluster.compute.simd.jit import compiled, frozen
 
 # Places on the line run from 0 at one centre to 1 at the other.
-_FIRST, _WIDTH = -0.5, 1 / 40
+_FIRST = -0.5
+_WIDTH = 1 / 40
 PLACES = _FIRST + _WIDTH * (np.arange(80) + 0.5)
 _RIVALS = 10  # the other means nearest a pair's middle; the rest neither give it rows nor take any
 _TABLE_VALUES = 2**21
@@ -23,7 +24,8 @@ def _add_profiles(
 ) -> None:
     """Rows are sorted by cluster, between `bounds`. A row of `around` is a pair and its rivals."""
     for pair, clusters in enumerate(around):
-        a, b = clusters[0], clusters[1]
+        a = clusters[0]
+        b = clusters[1]
         gap = between[a, b]
         for cluster in clusters:
             for row in range(bounds[cluster], bounds[cluster + 1]):

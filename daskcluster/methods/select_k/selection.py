@@ -136,7 +136,8 @@ def _choose(
     kept = [best_restart(restarts[k]) for k in ks]
     shapes = [Shape.of(restart.partition) for restart in kept]
     evidence = _examine_each(prepared, sample, n_examined, kept)
-    verdict, is_automatic = judge(evidence), view == "auto" and view_distance is None
+    verdict = judge(evidence)
+    is_automatic = view == "auto" and view_distance is None
     rungs = ladder_of_views(shapes, 0.0)
     if is_automatic:
         view_distance = view_of(verdict.best, shapes[verdict.best], rungs)
@@ -146,7 +147,8 @@ def _choose(
     is_hidden = is_automatic and _best_shape(shapes, view_distance, 0.0) != verdict.best
     if keep == "best-round":
         rounds = [_best_round(restarts[k], view_distance, balance) for k in ks]
-        runs, shapes = [run for run, _ in rounds], [shape for _, shape in rounds]
+        runs = [run for run, _ in rounds]
+        shapes = [shape for _, shape in rounds]
         kept = list(map(Restart, runs, measure(prepared.dataset, prepared.frame, runs)))
     judged = sample.take(n_judged[-1])
     scores = _score_table(prepared, kept, judged)
@@ -186,7 +188,8 @@ def _choose(
 def _examine_each(
     prepared: Prepared, sample: Sample, sizes: list[int], kept: list[Restart]
 ) -> list[Evidence]:
-    take, steps = lru_cache(1)(sample.take), grid_steps(prepared.pilot)
+    take = lru_cache(1)(sample.take)
+    steps = grid_steps(prepared.pilot)
     return [
         examine(take(n), partition, steps) for n, (_, partition) in zip(sizes, kept, strict=True)
     ]
@@ -241,7 +244,8 @@ def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[R
 def _score_table(prepared: Prepared, kept: list[Restart], judged: Block) -> pd.DataFrame:
     partitions = [restart.partition for restart in kept]
     labellings = [judged.nearest(partition.centers, prepared.frame) for partition in partitions]
-    metric, weights = prepared.frame.metric, judged.full_weights()
+    metric = prepared.frame.metric
+    weights = judged.full_weights()
     data = Labelled(judged.rows.astype(np.float64), weights, np.array(labellings), metric)
     own_weights = single_weights(weights)
     columns = {

@@ -21,7 +21,8 @@ _TYPICAL_DEPTH = 0.48
 _POOLED_SIGNIFICANCE = 1.4  # beyond `_FOUND_BY_CHANCE`, which k-means gets from any rows
 _FOUND_BY_CHANCE = 0.9
 _BEND = 3.6  # a plain valley even between the closest clusters divides this by e
-_PLAIN_DEPTH, _PLAIN_SIGNIFICANCE = 0.75, 3.6
+_PLAIN_DEPTH = 0.75
+_PLAIN_SIGNIFICANCE = 3.6
 _BEND_OF_FEW_ROWS = 100  # which stands in for significance
 _UNMISTAKABLE = 1.3  # times a plain valley
 
@@ -67,7 +68,8 @@ def examine(block: Block, partition: Partition, steps: np.ndarray) -> Evidence:
     if blank.n_groups < 2 or len(pairs := neighbours(between, real)) == 0:
         return blank
 
-    rows, row_weights = block.rows.astype(np.float64, copy=False), block.full_weights()
+    rows = block.rows.astype(np.float64, copy=False)
+    row_weights = block.full_weights()
     # Only on a grid do equal rows arise independently; elsewhere they are one draw, counted often.
     variances = row_weights * (single_weights(row_weights) if steps.all() else row_weights)
     terms = np.column_stack([row_weights, variances])
@@ -108,18 +110,21 @@ def _best_split(all_rows: np.ndarray, all_weights: np.ndarray, clusters: list[np
     """Return the most SSE saved by cutting one cluster's rows across their main axis."""
     best = 0.0
     for members in clusters:
-        rows, weights = all_rows.take(members, axis=0), all_weights[members]
+        rows = all_rows.take(members, axis=0)
+        weights = all_weights[members]
         rows = rows - weights @ rows / weights.sum()
         errors = weights * np.einsum("ij,ij->i", rows, rows)
         if errors.sum() <= best:
             continue
-        axis, shares = rows[errors.argmax()], weights / errors.sum()
+        axis = rows[errors.argmax()]
+        shares = weights / errors.sum()
         axis = axis / np.abs(axis).max()
         for _ in range(8):  # power iteration
             axis = shares * (rows @ axis) @ rows
         places = rows @ axis / np.linalg.norm(axis)
         order = np.argsort(places)
-        before, moments = weights[order].cumsum()[:-1], (weights * places)[order].cumsum()[:-1]
+        before = weights[order].cumsum()[:-1]
+        moments = (weights * places)[order].cumsum()[:-1]
         after = weights[order[::-1]].cumsum()[-2::-1]
         best = max(best, (moments * (moments / before + moments / after)).max())
     return best

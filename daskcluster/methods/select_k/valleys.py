@@ -25,7 +25,8 @@ def neighbours(between: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     nearest = np.argsort(between, axis=1, kind="stable")[:, 1 : _NEIGHBOURS + 1]
     firsts = np.repeat(np.arange(len(between)), nearest.shape[1])
     pairs = np.unique(np.sort(np.column_stack([firsts, nearest.ravel()]), axis=1), axis=0)
-    gaps, to_others = between[pairs[:, 0], pairs[:, 1]], between[pairs]
+    gaps = between[pairs[:, 0], pairs[:, 1]]
+    to_others = between[pairs]
     np.put_along_axis(to_others, pairs[:, None], np.inf, axis=2)
     own_the_middle = to_others.sum(axis=1).min(axis=1) >= gaps
     direct = to_others.max(axis=1).min(axis=1) >= _LEAST_DETOUR**2 * gaps
@@ -59,7 +60,8 @@ def find_valleys(weights: np.ndarray, variances: np.ndarray, grain: np.ndarray) 
         np.arange(len(counts)),
         ((peaks - counts) / np.sqrt(peaks + counts + 1)).argmax(axis=1),
     )
-    peak, dip = peaks[deepest], counts[deepest]
+    peak = peaks[deepest]
+    dip = counts[deepest]
     return Valleys(np.log((peak + 0.5) / (dip + 0.5)), _ratio(peak - dip, np.sqrt(peak + dip)))
 
 
@@ -69,7 +71,8 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def weakest_links(pairs: np.ndarray, valleys: Valleys) -> Valleys:
     """Keep the valleys that one must cross to reach every cluster, always taking the faintest."""
-    islands, kept = np.arange(pairs.max() + 1), []
+    islands = np.arange(pairs.max() + 1)
+    kept = []
     for link in np.argsort(valleys.significances, kind="stable"):
         first, second = islands[pairs[link]]
         if first != second:

@@ -30,10 +30,12 @@ class Embedding(NamedTuple):
 
 def embed(affinity: Any, n_vectors: int, rng: np.random.Generator) -> Embedding:
     """Decompose a dense or sparse symmetric matrix of weights that are not negative."""
-    n_rows, degrees = affinity.shape[0], np.asarray(affinity.sum(axis=1)).ravel()
+    n_rows = affinity.shape[0]
+    degrees = np.asarray(affinity.sum(axis=1)).ravel()
     # A few rows with hardly any links would otherwise pass for a cluster.
     floor = _LEAST_DEGREE * np.median(degrees[degrees > 0]) if degrees.any() else 1.0
-    scales, n_vectors = np.maximum(degrees, floor) ** -0.5, min(n_vectors, n_rows)
+    scales = np.maximum(degrees, floor) ** -0.5
+    n_vectors = min(n_vectors, n_rows)
     # Lanczos methods miss repeated eigenvalues, and each separate component brings one.
     if sparse.issparse(affinity) and n_rows > max(DENSE_GRAPH_ROWS, 10 * n_vectors):
         from scipy.sparse.linalg import lobpcg
@@ -65,10 +67,8 @@ class Cut(NamedTuple):
 def cut_rows(
     points: np.ndarray, n_clusters: int, rng: np.random.Generator, cosine: bool = False
 ) -> Cut:
-    block, frame = (
-        Block(np.ascontiguousarray(points)),
-        ReferenceFrame.around(points, Metric(cosine=cosine)),
-    )
+    block = Block(np.ascontiguousarray(points))
+    frame = ReferenceFrame.around(points, Metric(cosine=cosine))
     found = search(block, block, frame, n_clusters, 300, 1e-6, rng)
     return Cut(block.nearest(found.centers, frame), found.centers, found.inertia)
 
@@ -76,10 +76,8 @@ def cut_rows(
 def cut(vectors: np.ndarray, n_clusters: int, rng: np.random.Generator) -> Cut:
     """Cluster the rows of an embedding by direction; an isolated row has none, and gets label 0."""
     linked = np.abs(vectors).max(axis=1) > 1e-12 * np.abs(vectors).max()
-    labels, found = (
-        np.zeros(len(vectors), np.int32),
-        cut_rows(unit_rows(vectors[linked]), n_clusters, rng, cosine=True),
-    )
+    labels = np.zeros(len(vectors), np.int32)
+    found = cut_rows(unit_rows(vectors[linked]), n_clusters, rng, cosine=True)
     labels[linked] = found.labels
     return found._replace(labels=labels)
 

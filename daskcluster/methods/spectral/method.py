@@ -57,7 +57,8 @@ class SpectralClusteringMethod(KernelMethod):
     def _solve_block(self, block: KernelBlock, seed: int) -> Solved:
         n_vectors = self.n_components or self.n_clusters
         embedding = run_one("embed-graph", _embed_block, block, n_vectors + 1, seed)
-        values, vectors = embedding.values[:n_vectors], embedding.vectors[:, :n_vectors]
+        values = embedding.values[:n_vectors]
+        vectors = embedding.vectors[:, :n_vectors]
         cuts = run_restarts_of(
             "cut-graph", cut_restarts, vectors, (self.n_clusters, seed), self.n_init
         )

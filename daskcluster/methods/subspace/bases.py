@@ -9,7 +9,9 @@ from daskcluster.compute.simd.loads import as_panels
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.compute.ties import first_least
 
-_MOST_RANK, _FOLDS, _STRIP_ROWS = 64, 4, 1024
+_MOST_RANK = 64
+_FOLDS = 4
+_STRIP_ROWS = 1024
 
 
 @stored_as("Bases")
@@ -19,7 +21,8 @@ class Bases(NamedTuple):
 
     def label(self, rows: np.ndarray) -> np.ndarray:
         """Label by the longest projection; a row of zeros, or one that is not finite, gets -1."""
-        labels, panels = np.empty(len(rows), np.int32), as_panels(self.directions)
+        labels = np.empty(len(rows), np.int32)
+        panels = as_panels(self.directions)
         for start in range(0, len(rows), _STRIP_ROWS):
             strip = rows[start : start + _STRIP_ROWS]
             squares = pair_costs(strip, self.directions, PRODUCTS, panels=panels) ** 2
@@ -31,11 +34,13 @@ class Bases(NamedTuple):
 
 def _principal(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Return uncentred principal values and directions, with zeros beyond the rows' rank."""
-    values, directions = np.zeros(most + 1), np.zeros((most + 1, rows.shape[1]))
+    values = np.zeros(most + 1)
+    directions = np.zeros((most + 1, rows.shape[1]))
     if len(rows):
         _, found, right = np.linalg.svd(rows, full_matrices=False)
         rank = min(np.count_nonzero(found > 1e-5 * found[0]), most + 1)
-        values[:rank], directions[:rank] = found[:rank], right[:rank]
+        values[:rank] = found[:rank]
+        directions[:rank] = right[:rank]
     return values, directions[:most]
 
 
@@ -52,7 +57,8 @@ def fit_bases(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> Bases:
     ]
     candidates = np.array([gaps, *([rank] * n_clusters for rank in range(1, most + 1))])
 
-    n_wrong, folds = np.zeros(len(candidates)), np.empty(len(rows), int)
+    n_wrong = np.zeros(len(candidates))
+    folds = np.empty(len(rows), int)
     folds[np.argsort(labels, kind="stable")] = np.arange(len(rows)) % _FOLDS
     for fold in range(_FOLDS):
         tried = np.flatnonzero(folds == fold)
@@ -63,7 +69,8 @@ def fit_bases(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> Bases:
             lengths = ((rows[tried] @ directions.T) ** 2).cumsum(axis=1)[
                 :, candidates[:, cluster] - 1
             ]
-            winners[lengths > longest], longest = cluster, np.maximum(lengths, longest)
+            winners[lengths > longest] = cluster
+            longest = np.maximum(lengths, longest)
         n_wrong += (winners != labels[tried, None]).sum(axis=0)
     ranks = candidates[first_least(n_wrong)]
     return Bases(

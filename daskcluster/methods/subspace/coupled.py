@@ -36,22 +36,27 @@ class SelfExpression:
         self, rows: np.ndarray, lam: float, codes: np.ndarray | None, ridge: float = 0.0
     ) -> None:
         """Without starting codes the loss is the robust one, |.|_1."""
-        self.rows, self.lam, self.robust = rows, lam, codes is None
+        self.rows = rows
+        self.lam = lam
+        self.robust = codes is None
         self.ridge = ridge
         self.mu = 50.0 if self.robust else 20.0
         self.nu: float = 10 * lam * rows.shape[1] ** 0.5 if self.robust else lam
         left, values, right = np.linalg.svd(rows, full_matrices=False)
         self._lift = (right.T * (self.nu * values / (self.nu * values**2 + self.mu))) @ left.T
-        self._errors, self._error_duals = np.zeros_like(rows), np.zeros_like(rows)
+        self._errors = np.zeros_like(rows)
+        self._error_duals = np.zeros_like(rows)
         if codes is None:
             self.codes, self._duals = np.zeros((2, len(rows), len(rows)), np.float32)
             self.iterate(_ROBUST_START_STEPS)
         else:
-            self.codes, self._duals = codes, lam / self.mu * (rows - codes @ rows) @ rows.T
+            self.codes = codes
+            self._duals = lam / self.mu * (rows - codes @ rows) @ rows.T
 
     def iterate(self, n_steps: int, coupling: np.ndarray | None = None) -> None:
         """Take steps on the objective with trace(C' coupling C) added."""
-        rows, mu = self.rows, self.mu
+        rows = self.rows
+        mu = self.mu
         damping = 0.0 if coupling is None else 2.1 * _top_eigenvalue(coupling)
         for _ in range(n_steps):
             anchor = self.codes - self._duals
@@ -96,11 +101,10 @@ def alternate(
     relations = relation.solve_dense(state.codes)
     objectives = [objective()]
     for _ in range(n_rounds):
-        rest, links = np.eye(len(relations), dtype=np.float32) - relations, np.abs(relations)
-        coupling, before = (
-            weight * (rest.T @ rest + relation.eta * laplacian(links + links.T)),
-            state.codes,
-        )
+        rest = np.eye(len(relations), dtype=np.float32) - relations
+        links = np.abs(relations)
+        coupling = weight * (rest.T @ rest + relation.eta * laplacian(links + links.T))
+        before = state.codes
         for _ in range(_MOST_BATCHES):  # a short C-step can end higher than it began
             state.iterate(n_steps, coupling)
             if objective() <= objectives[-1]:

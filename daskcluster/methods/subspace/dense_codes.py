@@ -25,8 +25,11 @@ def low_rank(rows: np.ndarray, lam: float, max_iter: int) -> Fit:
     """
     left, values, _ = np.linalg.svd(rows.astype(np.float64), full_matrices=False)
     rank = min(np.count_nonzero(values > 1e-6 * values[0]), _LRR_RANK)
-    left, values = left[:, :rank], values[:rank]
-    data, mu, objectives = left * values, 1.0, []
+    left = left[:, :rank]
+    values = values[:rank]
+    data = left * values
+    mu = 1.0
+    objectives = []
     weights, errors, fit_duals, copy_duals = np.zeros((4, *data.shape))
     for _ in range(max_iter):
         target = weights + copy_duals / mu
@@ -59,13 +62,15 @@ def block_diagonal(
     The eigenvectors are renewed every fifth step. The graph comes from B.
     """
     left, values, _ = np.linalg.svd(rows, full_matrices=False)
-    lifted, objectives = left * (values**2 / (values**2 + alpha)), []
+    lifted = left * (values**2 / (values**2 + alpha))
+    objectives = []
     blocks, separations = np.zeros((2, len(rows), len(rows)), np.float32)
     for step in range(max_iter):
         codes = blocks + (left - blocks @ left) @ lifted.T
         new = ((codes + codes.T) / 2 - gamma / alpha * separations).clip(0)
         np.fill_diagonal(new, 0)
-        change, blocks = np.abs(new - blocks).max(), new
+        change = np.abs(new - blocks).max()
+        blocks = new
         if step % 5 == 0:
             smallest, vectors = scipy.linalg.eigh(
                 laplacian(blocks), subset_by_index=(0, n_clusters - 1)

@@ -8,7 +8,8 @@ from scipy import sparse
 from daskcluster.compute.conversion import unit_rows
 from daskcluster.methods.subspace.sparse_coding import as_sparse, largest_entries
 
-_N_CAPPED, _MOST_DAMPING = 3, 8
+_N_CAPPED = 3
+_MOST_DAMPING = 8
 
 
 def distinct_lines(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -35,7 +35,8 @@ def _drop_from_factor(factor: np.ndarray, place: int, size: int) -> None:
             factor[i, j] = factor[i + 1, j]
     for j in range(place, size):
         length = np.sqrt(factor[j, j] ** 2 + factor[j, j + 1] ** 2)
-        cosine, sine = factor[j, j] / length, factor[j, j + 1] / length
+        cosine = factor[j, j] / length
+        sine = factor[j, j + 1] / length
         for row in factor[j:size]:
             row[j], row[j + 1] = (
                 cosine * row[j] + sine * row[j + 1],
@@ -62,26 +63,33 @@ def _solve_by_active_set(
     work: np.ndarray,
 ) -> None:
     """Add the worst violator, solve on the active atoms, and step back when a sign would flip."""
-    factor, signs, aim, slopes = work[3:], work[0], work[1], work[2]
+    factor = work[3:]
+    signs = work[0]
+    aim = work[1]
+    slopes = work[2]
     size = 0
     for atom in range(len(codes)):
         if codes[atom] != 0:
-            active[size], signs[atom] = atom, np.sign(codes[atom])
+            active[size] = atom
+            signs[atom] = np.sign(codes[atom])
             _extend_factor(gram, active, size, factor)
             size += 1
     for _ in range(10 * len(codes)):
         for i in range(size):
             aim[i] = targets[active[i]] - penalty * signs[active[i]]
         _solve_factored(factor, size, aim)
-        length, blocking = 1.0, -1
+        length = 1.0
+        blocking = -1
         for i in range(size):
             now = codes[active[i]]
             if aim[i] * signs[active[i]] < 0 and now / (now - aim[i]) < length:
-                length, blocking = now / (now - aim[i]), i
+                length = now / (now - aim[i])
+                blocking = i
         for i in range(size):
             codes[active[i]] += length * (aim[i] - codes[active[i]])
         if blocking >= 0:
-            codes[active[blocking]], size = 0, size - 1
+            codes[active[blocking]] = 0
+            size = size - 1
             for i in range(blocking, size):
                 active[i] = active[i + 1]
             _drop_from_factor(factor, blocking, size)
@@ -91,13 +99,16 @@ def _solve_by_active_set(
             slopes[atom] = targets[atom]
         for i in range(size):
             _subtract_multiple(slopes, gram[active[i]], codes[active[i]], len(codes))
-        worst, excess = -1, penalty + 1e-6
+        worst = -1
+        excess = penalty + 1e-6
         for atom in range(len(codes)):
             if codes[atom] == 0 and abs(slopes[atom]) > excess:
-                worst, excess = atom, abs(slopes[atom])
+                worst = atom
+                excess = abs(slopes[atom])
         if worst < 0:
             return
-        active[size], signs[worst] = worst, np.sign(slopes[worst])
+        active[size] = worst
+        signs[worst] = np.sign(slopes[worst])
         _extend_factor(gram, active, size, factor)
         size += 1
 
@@ -180,18 +191,24 @@ def pick_largest(
     n_picks = picks.shape[1]
     for row in range(len(values)):
         for place in range(n_picks):
-            picks[row, place], sizes[place] = -1, floors[row]
+            picks[row, place] = -1
+            sizes[place] = floors[row]
         for start in range(0, values.shape[1], 64):
-            part, least, n_above = values[row, start : start + 64], sizes[n_picks - 1], 0
+            part = values[row, start : start + 64]
+            least = sizes[n_picks - 1]
+            n_above = 0
             for i in range(len(part)):  # vectorises, and seldom finds anything
                 n_above += abs(part[i]) > least
             for i in range(len(part) if n_above else 0):
-                size, place = abs(part[i]), n_picks - 1
+                size = abs(part[i])
+                place = n_picks - 1
                 if size > sizes[place]:
                     while place > 0 and size > sizes[place - 1]:
-                        picks[row, place], sizes[place] = picks[row, place - 1], sizes[place - 1]
+                        picks[row, place] = picks[row, place - 1]
+                        sizes[place] = sizes[place - 1]
                         place -= 1
-                    picks[row, place], sizes[place] = start + i, size
+                    picks[row, place] = start + i
+                    sizes[place] = size
 
 
 @compiled

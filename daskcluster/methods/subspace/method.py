@@ -15,28 +15,18 @@ from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.ties import by_first_row
 from daskcluster.engine.tasks import run_one, run_restarts_of
-from daskcluster.errors import (
-    InputError,
-    check_amount,
-    check_choice,
-    check_count,
-    warn_unconverged,
-)
+from daskcluster.errors import InputError, check_amount, check_choice, check_count, warn_unconverged
 from daskcluster.io.samples import Samples
 from daskcluster.methods.spectral.graph_cut import DENSE_GRAPH_ROWS, best_cut, cut_restarts, embed
 from daskcluster.methods.subspace import CODINGS, LOSSES
 from daskcluster.methods.subspace.bases import Bases, fit_bases
 from daskcluster.methods.subspace.graph import affinity, distinct_lines, whitened
-from daskcluster.methods.subspace.self_expression import (
-    DENSE_ROWS,
-    SECOND_STAGE,
-    Settings,
-    express,
-)
+from daskcluster.methods.subspace.self_expression import DENSE_ROWS, SECOND_STAGE, Settings, express
 
 _SPARSE_OPERATIONS = 2e11  # rows^2 x features, in one pass
 _MOST_SPARSE_ROWS = 100_000
-_SPARSE_LANDMARKS, _DENSE_LANDMARKS = 10_000, 3000
+_SPARSE_LANDMARKS = 10_000
+_DENSE_LANDMARKS = 3000
 _N_CUTS = 4
 
 
@@ -134,7 +124,8 @@ class SubspaceClusteringMethod(LandmarkMethod):
         return 48.0 * dense_rows**2 + n_landmarks * (32.0 * n_features + 3000)
 
     def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
-        resolved, k = self._resolved(), self.n_clusters
+        resolved = self._resolved()
+        k = self.n_clusters
         _, _, numbers, rows = draw_landmarks(prepared, n_landmarks)
         rows = rows.astype(working_type(prepared.samples.data.dtype), copy=False)
         whiten = self.whiten if self.whiten != "auto" else "cap" if self.method == "dessc" else 0
@@ -169,10 +160,12 @@ class SubspaceClusteringMethod(LandmarkMethod):
 
     def _cut(self, graph: Any, rows: np.ndarray, seed: int) -> tuple[np.ndarray, Bases]:
         """Return the rows' labels and the bases, which also label rows that have no link."""
-        k, linked = self.n_clusters, np.flatnonzero(np.diff(graph.indptr))
+        k = self.n_clusters
+        linked = np.flatnonzero(np.diff(graph.indptr))
         labels = np.full(len(rows), -1, np.int32)
         if len(linked) < k:  # the rows are orthogonal, so any grouping is as good
-            linked, labels[:] = np.arange(len(rows)), np.arange(len(rows)) % k
+            linked = np.arange(len(rows))
+            labels[:] = np.arange(len(rows)) % k
         else:
             rng = generator(seed, Purpose.RESTART)
             embedding = run_one(

@@ -27,10 +27,8 @@ class Relation(NamedTuple):
         return (vectors * kept[..., None, :]) @ vectors.swapaxes(-1, -2)
 
     def _express(self, grams: np.ndarray, owns: np.ndarray) -> np.ndarray:
-        codes, slopes = (
-            np.zeros((len(owns), grams.shape[1]), np.float32),
-            np.empty(grams.shape[1], np.float32),
-        )
+        codes = np.zeros((len(owns), grams.shape[1]), np.float32)
+        slopes = np.empty(grams.shape[1], np.float32)
         express_by_neighbours(grams, owns, self.ridge, self.eta, _TOLERANCE, codes, slopes)
         return codes
 
@@ -43,7 +41,8 @@ class Relation(NamedTuple):
 
     def penalty(self, codes: np.ndarray, relations: np.ndarray) -> float:
         """Return R(C, Z)."""
-        codes, relations = codes.astype(np.float64), relations.astype(np.float64)
+        codes = codes.astype(np.float64)
+        relations = relations.astype(np.float64)
         misfit = ((codes - relations @ codes) ** 2).sum()
         if self.nuclear:  # the Z-step's solution is positive semidefinite
             return float(misfit + 2 * self.ridge * relations.trace())
@@ -60,7 +59,9 @@ def relate_rows(
     codes: sparse.csr_array, start: int, stop: int, relation: Relation
 ) -> sparse.csr_array:
     """Solve for rows `start:stop`, each among the rows whose codes overlap most with its own."""
-    users, dense, parts = codes.T.tocsr(), np.zeros(codes.shape[1], np.float32), []
+    users = codes.T.tocsr()
+    dense = np.zeros(codes.shape[1], np.float32)
+    parts = []
     for first in range(start, stop, LARGEST_CHUNK):
         own = np.arange(first, min(first + LARGEST_CHUNK, stop))
         neighbours, _ = largest_entries(codes[own] @ users, _NEIGHBOURS + 1)

@@ -60,7 +60,8 @@ class Settings(NamedTuple):
 
 def _by_rows(name: str, function: Callable[..., Any], shared: Any, *args: Any) -> list[Any]:
     # Tasks end on the solver's own chunks, so that their number cannot change the rounding.
-    n_rows, n_threads = shared.shape[0], active_scheduler().n_threads
+    n_rows = shared.shape[0]
+    n_threads = active_scheduler().n_threads
     step = -(-min(_TASK_ROWS, -(-n_rows // n_threads)) // LARGEST_CHUNK) * LARGEST_CHUNK
     spans = pairwise([*range(0, n_rows, step), n_rows])
     return run_each(name, function, shared, {f"{a}-{b}": (a, b, *args) for a, b in spans})

@@ -12,7 +12,8 @@ from scipy import sparse
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.methods.subspace.lasso import pick_largest, solve_lassos
 
-_ADDED, _MOST_PASSES = 32, 16
+_ADDED = 32
+_MOST_PASSES = 16
 LARGEST_CHUNK = 256
 
 
@@ -36,10 +37,8 @@ def largest_in_rows(
     values: np.ndarray, n_picks: int, floors: np.ndarray | float = 0.0
 ) -> np.ndarray:
     """Return the columns of each row's largest |values| above its floor, padded with -1."""
-    picks, floors = (
-        np.empty((len(values), n_picks), np.intp),
-        np.full(len(values), floors, values.dtype),
-    )
+    picks = np.empty((len(values), n_picks), np.intp)
+    floors = np.full(len(values), floors, values.dtype)
     pick_largest(np.ascontiguousarray(values), floors, picks, np.empty(n_picks, values.dtype))
     return picks
 
@@ -67,8 +66,10 @@ def as_sparse(picks: np.ndarray, values: np.ndarray, n_columns: int) -> sparse.c
 def _code_chunk(rows: np.ndarray, own: np.ndarray, coding: Coding) -> Codes:
     # An elastic net spreads over all close rows, so in dense data only a cap keeps it sparse.
     most_kept = 160 if len(rows) <= 10_000 else 64
-    picks, codes = np.full((len(own), most_kept), -1), np.zeros((len(own), most_kept))
-    residuals, live = rows[own], np.arange(len(own))
+    picks = np.full((len(own), most_kept), -1)
+    codes = np.zeros((len(own), most_kept))
+    residuals = rows[own]
+    live = np.arange(len(own))
     penalties = closest = np.zeros(len(own))
     for n_done in range(coding.n_greedy or _MOST_PASSES + 1):
         slopes = residuals[live] @ rows.T
@@ -81,15 +82,19 @@ def _code_chunk(rows: np.ndarray, own: np.ndarray, coding: Coding) -> Codes:
         if n_done == 0:
             closest = np.abs(slopes[live, added[:, 0]]).astype(np.float64)
             penalties = closest / coding.gamma * (not coding.n_greedy)
-        live, added = live[added[:, 0] >= 0], added[added[:, 0] >= 0]
+        live = live[added[:, 0] >= 0]
+        added = added[added[:, 0] >= 0]
         if len(live) == 0 or (n_done == _MOST_PASSES and not coding.n_greedy):
             break
 
         n_held = np.count_nonzero(picks[live] >= 0, axis=1).max()
         tried = np.hstack([picks[live, :n_held], added[:, (added >= 0).any(axis=0)]])
-        atoms, found = rows[tried], np.zeros(tried.shape)
-        atoms[tried < 0], found[:, :n_held] = 0, codes[live, :n_held]
-        grams, diagonal = atoms @ atoms.swapaxes(1, 2), np.arange(tried.shape[1])
+        atoms = rows[tried]
+        found = np.zeros(tried.shape)
+        atoms[tried < 0] = 0
+        found[:, :n_held] = codes[live, :n_held]
+        grams = atoms @ atoms.swapaxes(1, 2)
+        diagonal = np.arange(tried.shape[1])
         grams[:, diagonal, diagonal] += penalties[live, None] * (1 / coding.tau - 1) + 2e-6
         solve_lassos(grams, (atoms @ rows[own[live], :, None])[..., 0], penalties[live], found)
 
@@ -97,11 +102,10 @@ def _code_chunk(rows: np.ndarray, own: np.ndarray, coding: Coding) -> Codes:
         np.put_along_axis(found, order[:, most_kept:], 0, axis=1)
         residuals[live] = rows[own[live]] - (found[:, None].astype(np.float32) @ atoms)[:, 0]
         tried, found = (np.take_along_axis(a, order[:, :most_kept], axis=1) for a in (tried, found))
-        picks[live], codes[live] = -1, 0
-        picks[live, : tried.shape[1]], codes[live, : tried.shape[1]] = (
-            np.where(found != 0, tried, -1),
-            found,
-        )
+        picks[live] = -1
+        codes[live] = 0
+        picks[live, : tried.shape[1]] = np.where(found != 0, tried, -1)
+        codes[live, : tried.shape[1]] = found
         live = live[picks[live, -1] < 0]
     objective = (residuals**2).sum(axis=1) / 2
     if not coding.n_greedy:
