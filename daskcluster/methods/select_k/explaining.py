@@ -17,16 +17,16 @@ def certainty(chosen: Evidence) -> str:
 
 def explain(choice: Choice, evidence: Sequence[Evidence]) -> list[str]:
     """`evidence` has an entry for each k tried."""
-    model = choice.model
+    fitted = choice.results[choice.best_k].fitted
     chosen = evidence[choice.scores.index.get_loc(choice.best_k)]
     notes = [_sureness(choice, chosen), _strays(choice), _others(choice)]
     notes.append(_edge(choice, evidence[-1]))
     if choice.has_structure:
         notes += [_reason(choice), _agreement(choice)]
-    if not model.converged_ and choice.settings["keep"] == "converged":
+    if not fitted["converged_"] and choice.settings["keep"] == "converged":
         notes.append("Its fit had not converged when it reached max_iter.")
-    if model.n_omitted_:
-        notes.append(f"{model.n_omitted_:,} row(s) were left out, with label -1.")
+    if n_omitted := fitted["n_omitted_"]:
+        notes.append(f"{n_omitted:,} row(s) were left out, with label -1.")
     return list(filter(None, notes))
 
 
@@ -50,7 +50,7 @@ def _sureness(choice: Choice, chosen: Evidence) -> str:
 
 def _strays(choice: Choice) -> str:
     strays = choice.stray_clusters
-    sizes = choice.model.cluster_sizes_
+    sizes = choice.results[choice.best_k].sizes
     if not strays:
         return ""
     n_rows = int(sizes[strays].sum())
