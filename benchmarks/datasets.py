@@ -72,3 +72,21 @@ def _embed(lines):
         parts.append((session.run(None, inputs)[0] * mask[..., None]).sum(axis=1))
     rows = np.concatenate(parts).astype(np.float32)
     return np.random.default_rng(0).permutation(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+def nested_topics(n_rows, n_features, seed=0, part=0, dtype=np.float32):
+    """Unit rows like embeddings: topics within topics, a decaying spectrum, and much noise."""
+    spectrum = (1 + np.arange(n_features, dtype=np.float32)) ** -0.35
+    topics = np.zeros((1, n_features), np.float32)
+    rng = np.random.default_rng(seed)
+    for fan_out, spread in [(20, 1.0), (15, 0.8), (12, 0.65), (10, 0.5)]:
+        topics = topics.repeat(fan_out, axis=0)
+        topics += spread * rng.standard_normal(topics.shape, dtype=np.float32)
+    popularity = rng.lognormal(0, 1, len(topics))
+    rng = np.random.default_rng([seed, part + 1])
+    rows = rng.standard_normal((n_rows, n_features), dtype=np.float32)
+    rows *= 1.1
+    rows += topics[rng.choice(len(topics), n_rows, p=popularity / popularity.sum())]
+    rows *= spectrum
+    rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    return rows.astype(dtype, copy=False)

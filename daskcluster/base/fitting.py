@@ -30,7 +30,8 @@ def fit(method: Method, X: Any, weights: Any = None, job_name: str | None = None
 def checkpointed_fit(
     job_name: str, settings: dict[str, Any], samples: Samples, method: Method
 ) -> AbstractContextManager[Checkpoint | None]:
-    facts = {"method": job_name, "shape": samples.shape} | settings
+    facts: dict[str, Any] = {"method": job_name, "shape": samples.shape}
+    facts |= {k: v for k, v in settings.items() if v is not None or k not in method.newer_names}
     facts["standardize"] = bool(method.standardize)  # None does the work of False
     return checkpointed(method.checkpoint, "fit", facts, samples)
 
@@ -65,4 +66,5 @@ def labelled(method: Method, prepared: Prepared, solution: Solution) -> Result:
         result.fitted["n_noise_"] = n_unlabelled
     else:
         result.fitted["n_omitted_"] += n_unlabelled
-    return replace(result, labels=Labels(values, samples.rows), by_labeller=solution.labels is None)
+    by_labeller = solution.labels is None or solution.follows_labeller
+    return replace(result, labels=Labels(values, samples.rows), by_labeller=by_labeller)

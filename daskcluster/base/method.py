@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,14 @@ class Solution(NamedTuple):
     fitted: Fitted  # with "cluster_sizes_" if those are known; otherwise the labels are counted
     n_clusters: int
     labels: Any = None  # int32 for every row of the input; or None, to have the labeller give them
+    follows_labeller: bool = False  # whether it would give these same labels
+
+
+class Columns(NamedTuple):
+    """What to write of each row. The first is "label", and so begin all whole numbers' names."""
+
+    function: RowFunction
+    names: list[str]
 
 
 class Method(Preparation):
@@ -30,6 +38,7 @@ class Method(Preparation):
     stored_arrays: ClassVar[StoredArrays] = {}
     stored_values: ClassVar[tuple[str, ...]] = ()  # attributes that JSON can hold
     array_settings: ClassVar[dict[str, tuple[str, ...]]] = {}  # their dimensions, if not names
+    newer_names: ClassVar[tuple[str, ...]] = ()  # than the checkpoints of format 1, which lack them
     finds_noise: ClassVar[bool] = False  # whether it may label a sound row -1
 
     def open(self, X: Any, weights: Any = None) -> Samples:
@@ -55,8 +64,8 @@ class Method(Preparation):
         """Return what labels new rows, with -1 for those that are not finite."""
         raise NotImplementedError
 
-    def table_columns(self, fitted: Fitted) -> tuple[RowFunction, list[str]] | None:
-        """Return what makes a table's columns, "label" first, if it has more than that."""
+    def table_columns(self, fitted: Fitted) -> Columns | None:
+        """Return what makes a table's columns, if it has more than the label."""
         return None
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
@@ -73,7 +82,7 @@ class Method(Preparation):
         values = {name: getattr(self, name) for name in names}
         return {name: int(v) if isinstance(v, np.integer) else v for name, v in values.items()}
 
-    def bare(self) -> "Method":
+    def bare(self) -> Self:
         """Return a copy that is the method alone, if this is an estimator."""
         return self._own_class()(**self.settings(), checkpoint=self.checkpoint)
 

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from daskcluster.compute.scaling import Scaling, moments, normalise_block
 from daskcluster.compute.summary import LARGEST_VALUE, Flaws, Summary, summarize
 from daskcluster.compute.sums import ExactSum
 from daskcluster.engine.blocking import row_bytes
-from daskcluster.engine.dataset import Dataset, would_hold
+from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError, check_choice, warn
 from daskcluster.io.paths import AnyPath
@@ -204,9 +205,14 @@ def prepare(
     check_enough_rows(n_rows, 0, needs.least_rows)
     metric = needs.metric
     omit = settings.nan == "omit"
-    n_bytes = n_rows * prepared_row_bytes(samples, settings, metric)
-    hold = needs.workspace is not None and would_hold(n_bytes, needs.workspace)
-    dataset = Dataset(samples.data, samples.weights, omit, passes=hold)
+    dataset = Dataset(
+        samples.data,
+        samples.weights,
+        omit,
+        passes=needs.workspace is not None,
+        row_size=prepared_row_bytes(samples, settings, metric),
+        workspace=needs.workspace or 0,
+    )
     if samples.by_columns is not None:
         warn(
             "The store is chunked across its samples and is too large to regroup in memory, so "
@@ -230,7 +236,7 @@ def prepare(
     findings = first = inspect() if settings.learners() else None
     for name, learn in settings.learners().items():
         steps[name], findings = learn(dataset, findings or inspect())
-        dataset.transform(name, apply_to_block, steps[name])
+        dataset.transform(name, partial(apply_to_block, step=steps[name]))
     if metric.cosine:
         dataset.transform("normalise", normalise_block)
     if metric.cosine or findings is None:
@@ -251,7 +257,7 @@ def prepare(
         f"{n_rows:,}",
         f"{n_features:,}",
         f", {n_omitted:,} left out" if n_omitted else "",
-        "held in memory" if dataset.held else "each pass reads them again",
+        "held in memory" if dataset.held or dataset.held_narrow else "each pass reads them again",
     )
     frame = ReferenceFrame.around(pilot, metric)._replace(has_ties=has_ties)
     data = f"{n_rows}x{n_features}-{first.checksum:016x}"

@@ -15,7 +15,7 @@ from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import as_working_rows
 from daskcluster.compute.summary import summarize
-from daskcluster.engine.dataset import map_rows
+from daskcluster.engine.mapping import map_rows
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
 from daskcluster.io.labels import Labels
@@ -132,7 +132,9 @@ class Result:
             return self.labels.rows.wrap_labels(self.labels.values)
         if self.by_labeller:
             return self.predict(self.lazy_rows)
-        # A Dask table may give its rows in any order, so they are known by their values.
+        if self.labels.rows.has_order:
+            return self.labels.rows.wrap_labels(self.labels.values)
+        # A shuffled table may give its rows in any order, so they are known by their values.
         rows = map(_digest, np.asarray(self.lazy_rows.data))
         known = dict(zip(rows, np.asarray(self.labels.values).tolist(), strict=True))
         return self.lazy_rows.partitions.labelled(partial(_look_up, known))

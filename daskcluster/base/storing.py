@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from daskcluster.base.method import Columns
 from daskcluster.base.preparing import quick_fingerprint
 from daskcluster.base.preprocessing import STEPS, StoredArrays
 from daskcluster.base.result import Result
 from daskcluster.errors import InputError
-from daskcluster.io.axes import is_lazy
-from daskcluster.io.labels import Labels
+from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.labels import typed_column
 from daskcluster.io.origin import check_apart, paths_read
 from daskcluster.io.paths import AnyPath, table_format
 from daskcluster.io.samples import Samples
@@ -84,7 +85,7 @@ def read_result(path: AnyPath, method_named: Callable[[str], Any]) -> Result:
 
 def save(result: Result, path: AnyPath, overwrite: bool) -> None:
     check_apart(path, *result.inputs)
-    write_run(path, [_contents(result)], result.features, None, overwrite)
+    write_run(path, [_contents(result)], result.features, None, {}, overwrite)
 
 
 def write_fitted(
@@ -92,51 +93,88 @@ def write_fitted(
 ) -> None:
     """Write the fitted rows' labels: as a store, or as a table if their `samples` are given."""
     check_apart(path, *result.inputs)
-    labels = result.labels
-    assert labels is not None
-    if result.held_labels is not None:
-        labels = Labels(result.held_labels, labels.rows)
-    _write(result, samples and (result.lazy_rows or samples), labels, path, overwrite, *more)
-
-
-def write_new(
-    result: Result, samples: Samples, path: AnyPath, overwrite: bool, checkpoint: AnyPath | None
-) -> None:
-    """Label rows into a store or a table."""
-    check_apart(path, samples, *result.inputs)
-    names = [*_stored_arrays(result.method), *_stored_values(result.method)]
-    model = checkpoint and digest(*map(result.fitted.get, names))
-    facts = {"shape": samples.shape, "nan": result.method.nan, "model": model}
-    with checkpointed(checkpoint, "label", facts, samples, path) as job:
-        if job is not None:
-            job.begin(data=quick_fingerprint(samples))
-        _write(replace(result, checkpoint=job), samples, None, path, overwrite)
-
-
-def _write(
-    result: Result, samples: Any, labels: Any, path: AnyPath, overwrite: bool, *more: Contents
-) -> None:
-    rows = labels.rows if samples is None else samples.rows
-    rows.check_identified()
-    if (job := result.checkpoint) is not None:
-        job.note_names(rows, result.features)
-        if job.has_delivered(path):
-            return
+    assert result.labels is not None
+    values, rows = result.labels
+    values = values if result.held_labels is None else result.held_labels
+    if _is_delivered(result, rows, path):
+        return
     if samples is None or not table_format(path):
         contents = [_contents(result), *more]
         return write_run(
-            path, contents, result.features, labels or result.label(samples), overwrite, job
+            path, contents, result.features, rows, {"labels": values}, overwrite, result.checkpoint
         )
+    samples = result.lazy_rows or samples
+    columns = result.method.table_columns(result.fitted) if result.by_labeller else None
+    _write_table(result, samples, columns, lambda: values, path, overwrite)
+
+
+def write_new(
+    result: Result,
+    samples: Samples,
+    path: AnyPath,
+    overwrite: bool,
+    checkpoint: AnyPath | None,
+    columns: Columns | None = None,
+) -> None:
+    """Label rows into a store or a table; with `columns`, write those."""
+    check_apart(path, samples, *result.inputs)
+    method = result.method
+    names = [
+        n for n in (*_stored_arrays(method), *_stored_values(method)) if n not in method.newer_names
+    ]
+    model = checkpoint and digest(*map(result.fitted.get, names))
+    facts: dict[str, Any] = {"shape": samples.shape, "nan": method.nan, "model": model}
+    facts |= {"columns": len(columns.names)} if columns else {}
+    with checkpointed(checkpoint, "label", facts, samples, path) as job:
+        if job is not None:
+            job.begin(data=quick_fingerprint(samples))
+        result = replace(result, checkpoint=job)
+        if _is_delivered(result, samples.rows, path):
+            return
+        if table_format(path):
+            columns = columns or method.table_columns(result.fitted)
+            return _write_table(
+                result, samples, columns, lambda: result.label(samples).values, path, overwrite
+            )
+        if columns:
+            table = result.map(
+                samples, "label-rows", columns.function, np.float64, len(columns.names)
+            )
+            arrays = {
+                "labels" if i == 0 else name: typed_column(name, table[:, i])
+                for i, name in enumerate(columns.names)
+            }
+        else:
+            arrays = {"labels": result.label(samples).values}
+        write_run(path, [_contents(result)], result.features, samples.rows, arrays, overwrite, job)
+
+
+def _is_delivered(result: Result, rows: Axes, path: AnyPath) -> bool:
+    rows.check_identified()
+    if result.checkpoint is None:
+        return False
+    result.checkpoint.note_names(rows, result.features)
+    return result.checkpoint.has_delivered(path)
+
+
+def _write_table(
+    result: Result,
+    samples: Samples,
+    columns: Columns | None,
+    labels: Callable[[], Any],
+    path: AnyPath,
+    overwrite: bool,
+) -> None:
     from daskcluster.io.stores.label_tables import check_holds_no_data, write_label_table
 
     check_output(path, overwrite, "file")
     check_holds_no_data(path, samples)
-    if columns := result.method.table_columns(result.fitted):
-        function, names = columns
-        values = result.map(samples, "label-rows", function, np.float64, len(names))
-    else:
-        values = (labels or result.label(samples)).values[:, None]
-        names = ["label"]
-    if job is not None and is_lazy(values):  # a table itself cannot be carried on with
-        values = job.kept_array("table-rows", values)
-    write_label_table(path, rows, values, names, overwrite, job)
+    names = columns.names if columns else ["label"]
+    values = (
+        result.map(samples, "label-rows", columns.function, np.float64, len(names))
+        if columns
+        else labels()[:, None]
+    )
+    if (job := result.checkpoint) is not None and is_lazy(values):
+        values = job.kept_array("table-rows", values)  # a table itself cannot be carried on with
+    write_label_table(path, samples.rows, values, names, overwrite, job)

@@ -19,6 +19,7 @@ from daskcluster.methods.select_k import CRITERIA, KEEPS
 @options.output
 @options.table
 @click.option("--n-init", type=options.COUNT, default=1, help="Restarts; the best is kept.")
+@click.option("--max-size", type=options.COUNT, help="The most rows in a cluster.")
 @options.fitting
 @options.preparing
 @options.reading
@@ -98,12 +99,19 @@ def select_k(
     type=click.Choice(["raise", "omit"]),
     help="Stop at rows with missing values, or label them -1.  [default: as in RUN]",
 )
+@click.option(
+    "--nearest",
+    type=options.COUNT,
+    metavar="N",
+    help="Write so many nearest centres, with their distances.",
+)
 @options.reading
 @options.long_job
 def predict(
     run: str,
     source: str,
     nan: str | None,
+    nearest: int | None,
     table: str | None,
     output: Options,
     reading: Options,
@@ -117,10 +125,13 @@ def predict(
 
         result = load_result(run)
         result.method.nan = nan or result.method.nan
+        if nearest and result.centers is None:
+            raise dc.InputError(f"{run} holds no centres. Leave out --nearest.")
+        columns = nearest and result.method.table_columns(result.fitted, nearest)
         samples = result.open_new(source, **reading)
         if job.dry_run:
             return job.print_plan(plan_passes(samples, len(outputs.paths)))
-        outputs.write(partial(write_new, result, samples), job.checkpoint)
+        outputs.write(partial(write_new, result, samples), job.checkpoint, columns)
     job.print_result(
         f"Labelled {samples.shape[0]:,} rows", n_rows=samples.shape[0], **outputs.named()
     )

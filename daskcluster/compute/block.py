@@ -6,9 +6,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from daskcluster.compute.cpu.assign import Assigner, Layout, bytes_per_row
-from daskcluster.compute.cpu.labelling import Labelling, MinkowskiAssigner
+from daskcluster.compute.cpu.assign import Assigner, Layout, PlainAssigner, bytes_per_row
+from daskcluster.compute.cpu.labelling import Labelling
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
+from daskcluster.compute.cpu.search import outgrows_cache
 from daskcluster.compute.slices import joined
 
 Value = TypeVar("Value")
@@ -37,6 +38,7 @@ class Rows(Protocol):
         function: Callable[..., Value],
         *args: Any,
         combine: Callable[[Value, Value], Value] = add,
+        result_bytes: int = 0,
     ) -> Value:
         """Combine `function(block, *args)` over the blocks. `name` says what the pass is for."""
         ...
@@ -86,7 +88,12 @@ class Block:
         return self.rows.nbytes
 
     def reduce(
-        self, name: str, function: Callable[..., Value], *args: Any, combine: Any = add
+        self,
+        name: str,
+        function: Callable[..., Value],
+        *args: Any,
+        combine: Any = add,
+        result_bytes: int = 0,
     ) -> Value:
         return function(self, *args)
 
@@ -155,12 +162,14 @@ class Block:
             return assigner.labels(), assigner.squares(centers)
 
     def _assigner_bytes(self, centers: np.ndarray, frame: ReferenceFrame) -> int:
-        each_row = bytes_per_row(*centers.shape) if frame.metric.p == 2 else 4
-        return len(self.rows) * each_row + 3 * centers.nbytes
+        if frame.metric.p != 2 or not frame.keeps_bounds:
+            return 4 * len(self.rows) + centers.nbytes
+        return len(self.rows) * bytes_per_row(*centers.shape) + 3 * centers.nbytes
 
     def _new_assigner(self, centers: np.ndarray, frame: ReferenceFrame, reused: bool) -> Labelling:
-        if frame.metric.p != 2:
-            return MinkowskiAssigner(self.rows, self.weights, frame, len(centers))
+        is_plain = not frame.keeps_bounds or (not reused and outgrows_cache(*centers.shape))
+        if frame.metric.p != 2 or is_plain:
+            return PlainAssigner(self.rows, self.weights, frame, len(centers))
         return Assigner(self._laid_out(frame), self.weights, centers, reused)
 
     def _laid_out(self, frame: ReferenceFrame) -> Layout:

@@ -21,6 +21,9 @@ class Purpose(IntEnum):
     OVERSAMPLING = 4
     LANDMARKS = 6
     NOISE = 7
+    GROUP = 8
+    TRIALS = 9
+    PATCH = 10
 
 
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:

@@ -163,12 +163,15 @@ def mean_silhouettes(data: Labelled, around: Neighbourhood, own_weights: np.ndar
     own_weights : how much of each row's weight is that row itself, rather than others like it
     """
     sizes = data.sizes()
-    others = np.take_along_axis(sizes, data.labellings, axis=1) - own_weights
+    judged = slice(around.own_sum.shape[1])  # the first rows, or all
+    weights = data.weights[judged]
+    own_weights = own_weights[judged]
+    others = np.take_along_axis(sizes, data.labellings[:, judged], axis=1) - own_weights
     with np.errstate(divide="ignore", invalid="ignore"):
         inside = around.own_sum / others
         values = (around.other_mean - inside) / np.maximum(inside, around.other_mean)
     values = np.where(others > 1e-9 * own_weights, np.nan_to_num(values), 0.0)  # 0 if it is alone
-    means = values @ data.weights / data.weights.sum()
+    means = values @ weights / weights.sum()
     return np.where(np.count_nonzero(sizes, axis=1) > 1, means, np.nan)
 
 

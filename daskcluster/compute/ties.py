@@ -14,3 +14,9 @@ def first_least(values: Sequence[float] | np.ndarray) -> int:
 def by_first_row(labels: np.ndarray, n_clusters: int) -> np.ndarray:
     """Return the clusters in order of their first rows, a numbering that rounding cannot change."""
     return np.argsort(np.unique(np.append(labels, np.arange(n_clusters)), return_index=True)[1])
+
+
+def rounded(values: np.ndarray) -> np.ndarray:
+    """Drop the last bits, so that equal values stay equal however they were summed."""
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(fractions.round(8), exponents)

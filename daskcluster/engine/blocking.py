@@ -59,17 +59,24 @@ def _load_block(
     weight_parts: list[np.ndarray],
     label_parts: list[np.ndarray],
     start: int,
-    omit_missing: bool,
-    cache_share: float,
 ) -> Block:
-    rows = _joined([as_working_rows(part) for part in parts])
+    """The rows keep their own type, until `widen_block`."""
+    if any(hasattr(part, "mask") for part in parts):
+        parts = [as_working_rows(part) for part in parts]
     weights = None
     if weight_parts:
         weights = _joined([as_working_rows(part) for part in weight_parts]).astype(np.float64)
-    labels = _joined(label_parts) if label_parts else None
-    block = Block(rows, weights, start, None, cache_share * rows.nbytes, labels)
-    if labels is not None:
-        block = block.without(labels < 0)
+    return Block(
+        _joined(parts), weights, start, labels=_joined(label_parts) if label_parts else None
+    )
+
+
+def widen_block(block: Block, omit_missing: bool, cache_share: float) -> Block:
+    block = block.with_rows(as_working_rows(block.rows))
+    block.cache_bytes = cache_share * block.rows.nbytes
+    block.forget_runs()
+    if block.labels is not None:
+        block = block.without(block.labels < 0)
     return block.without(np.isnan(block.rows).any(axis=1)) if omit_missing else block
 
 
@@ -84,9 +91,7 @@ def chunk_nodes(array: Any, sizes: tuple[int, ...], graph: Graph) -> list[Any]:
     return [TaskRef(key) for key in add_tasks(graph, array.rechunk({0: sizes}))]
 
 
-def block_loaders(
-    data: Any, weights: Any, labels: Any, n_threads: int, omit_missing: bool, cache_share: float
-) -> tuple[Graph, list[Task]]:
+def block_loaders(data: Any, weights: Any, labels: Any, n_threads: int) -> tuple[Graph, list[Task]]:
     """Return a graph of the input's chunks, and a task for each `Block` to be made of them."""
     even = even_sizes(data, n_threads)
     sizes = block_sizes(data, n_threads)
@@ -106,7 +111,6 @@ def block_loaders(
     for stop in range(1, len(sizes) + 1):
         if starts[stop] - starts[first] >= max(enough, 1) or stop == len(sizes):
             chunks = [List(*nodes[first:stop]) for nodes in (parts, *beside)]
-            settings = int(starts[first]), omit_missing, cache_share
-            loaders.append(Task((name, len(loaders)), _load_block, *chunks, *settings))
+            loaders.append(Task((name, len(loaders)), _load_block, *chunks, int(starts[first])))
             first = stop
     return graph, loaders

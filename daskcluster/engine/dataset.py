@@ -1,15 +1,22 @@
 """Passes over all rows: in worker memory when they fit, streamed from the source when not."""
 
-import functools
-import operator
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from dask.sizeof import sizeof
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.compute.block import Block, Value, add, in_row_order
-from daskcluster.engine.blocking import SMALLEST_SPLIT, block_loaders, in_row_chunks, row_bytes
+from daskcluster.engine.blocking import (
+    block_loaders,
+    row_bytes,
+    widen_block,
+)
+from daskcluster.engine.bundling import bundle
 from daskcluster.engine.graphs import Graph, literal, unique_name
 from daskcluster.engine.local_scheduler import FAN_IN, LocalScheduler
 from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
@@ -18,6 +25,9 @@ from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
 # and a worker starts to spill at 70%.
 _ROWS_SHARE = 0.22
 CACHE_SHARE = 0.12
+TASKS_EACH = 4  # for a thread in a pass, so that a slow worker holds up little
+_HEAVY_BYTES = 2**23
+Step = Callable[[Block], Block]
 
 
 def would_hold(n_bytes: int, workspace: float = 0, scheduler: LocalScheduler | None = None) -> bool:
@@ -26,8 +36,20 @@ def would_hold(n_bytes: int, workspace: float = 0, scheduler: LocalScheduler | N
     return n_bytes <= _ROWS_SHARE * (capacity.memory - capacity.n_workers * workspace)
 
 
-def _fold(blocks: list[Block], function: Callable[..., Any], args: Any, combine: Any) -> Any:
-    return functools.reduce(combine, (function(block, *args) for block in blocks))
+def _stepped(groups: list[Iterable[Block]], steps: list[Step]) -> Iterator[Block]:
+    for block in chain.from_iterable(groups):
+        for step in steps:
+            block = step(block)
+        yield block
+
+
+def _kept(groups: list[Iterable[Block]], steps: list[Step]) -> list[Block]:
+    return list(_stepped(groups, steps))
+
+
+def _fold(groups: list[Iterable[Block]], steps: list[Step], work: Any, combine: Any) -> Any:
+    function, args = work
+    return reduce(combine, (function(b, *args) for b in _stepped(groups, steps)))
 
 
 def _per_row(block: Block, function: Callable[..., np.ndarray], missing: float, args: Any) -> Any:
@@ -41,6 +63,7 @@ class Dataset:
     omit_missing : whether blocks leave out the rows that hold NaN
     passes : False if it will be read just once, which makes holding it pointless
     labels : int32, one for each row, or None; rows labelled -1 are left out
+    row_size, workspace : the bytes of a row once transformed, and those that each worker needs
     """
 
     def __init__(
@@ -50,38 +73,76 @@ class Dataset:
         omit_missing: bool = False,
         passes: bool = True,
         labels: Any = None,
+        row_size: int = 0,
+        workspace: float = 0,
     ) -> None:
-        self._scheduler = scheduler = active_scheduler()
-        n_bytes = max(data.shape[0] * row_bytes(data), 1)
+        self.scheduler = scheduler = active_scheduler()
         scheduler.brief_tasks = True
         # Workers drop a persisted array once nothing refers to it, and an optimised graph does not.
         self._inputs = data, weights, labels
-        self.held = passes and would_hold(n_bytes, scheduler=scheduler)
-        cache_share = CACHE_SHARE * scheduler.capacity.memory / n_bytes if self.held else 0.0
-        self._sources, loaders = block_loaders(
-            data, weights, labels, scheduler.n_threads, omit_missing, cache_share
+        n_bytes = max(len(data) * row_bytes(data), 1)
+        self.held = passes and would_hold(max(len(data) * row_size, n_bytes), workspace, scheduler)
+        self.held_narrow = (
+            passes and not self.held and would_hold(data.nbytes, workspace, scheduler)
         )
-        self._set_blocks("load-rows", loaders)
+        cache_share = CACHE_SHARE * scheduler.capacity.memory / n_bytes if self.held else 0.0
+        self._graph, self._loaders = block_loaders(data, weights, labels, scheduler.n_threads)
+        self._held_groups: list[Any] = []
+        self._steps: list[Step] = []
+        if self.held_narrow:
+            self._hold("load-rows")
+        widen = partial(widen_block, omit_missing=omit_missing, cache_share=cache_share)
+        self.transform("load-rows", widen)
 
-    def _set_blocks(self, name: str, loaders: list[Task]) -> None:
-        # A group is one task's blocks: references to held ones, or a task that loads one.
-        self._groups: list[list[Any]] = [[loader] for loader in loaders]
-        self._step_to_hold = name if self.held else None
+    def _groups(self, n_tasks: int) -> tuple[Graph, list[Any]]:
+        """Return a graph, and for each task what gives it some runs of blocks."""
+        if self._held_groups:
+            return dict(self._graph), self._held_groups
+        if self.scheduler.bundles_tasks and (
+            bundles := bundle(self._graph, self._loaders, n_tasks)
+        ):
+            return {}, [List(literal(each)) for each in bundles]
+        return dict(self._graph), [List(List(loader)) for loader in self._loaders]
 
     def _hold(self, name: str) -> None:
-        loaders = {loader.key: loader for (loader,) in self._groups}
-        self._sources = self._scheduler.hold(name, self._sources | loaders, list(loaders))
-        groups = self._scheduler.share_out(self._sources)
-        self._groups = [[TaskRef(key) for key in group] for group in groups]
-        self._step_to_hold = None
-
-    def transform(self, name: str, function: Callable[..., Block], *args: Any) -> None:
-        """Replace each block by `function(block, *args)` for all later passes."""
+        graph, groups = self._groups(TASKS_EACH * self.scheduler.n_threads)
         prefix = unique_name(name)
-        blocks = [block for group in self._groups for block in group]
-        arguments = [literal(arg) for arg in args]
-        tasks = [Task((prefix, i), function, block, *arguments) for i, block in enumerate(blocks)]
-        self._set_blocks(name, tasks)
+        keys = [(prefix, i) for i in range(len(groups))]
+        for key, group in zip(keys, groups, strict=True):
+            graph[key] = Task(key, _kept, group, literal(self._steps))
+        self._graph = self.scheduler.hold(name, graph, keys)
+        self._held_groups = [
+            List(*map(TaskRef, own)) for own in self.scheduler.share_out(self._graph)
+        ]
+        self._steps = []
+
+    def transform(self, name: str, step: Step) -> None:
+        """Replace each block by `step(block)` for all later passes."""
+        self._steps = [*self._steps, step]
+        self._last_step = name
+
+    def part(self, name: str, step: Step, n_bytes: int | None) -> "Dataset":
+        """Return what a step makes of these rows; to be held, if it is so many bytes that fit."""
+        part = copy.copy(self)
+        part.held = n_bytes is not None and would_hold(2 * n_bytes, scheduler=self.scheduler)
+        part.transform(name, step)
+        return part
+
+    def tasks(
+        self, name: str, work: tuple[Any, tuple], combine: Any, n_tasks: int
+    ) -> tuple[Graph, list[Task]]:
+        """Return a graph, and about so many tasks that each combine a function's results."""
+        if self.held and self._steps:  # only now, so that rows are held once, as last transformed
+            self._hold(self._last_step)
+        graph, groups = self._groups(n_tasks)
+        shared: list[Any] = [literal(self._steps), literal(work)]
+        # With many tasks or large arguments, those travel to each worker once.
+        if len(groups) > FAN_IN or (self.scheduler.bundles_tasks and sizeof(work) > _HEAVY_BYTES):
+            nodes = [DataNode(unique_name("arguments"), node.value) for node in shared]
+            graph.update((node.key, node) for node in nodes)
+            shared = [TaskRef(node.key) for node in nodes]
+        prefix = unique_name(name)
+        return graph, [Task((prefix, i), _fold, g, *shared, combine) for i, g in enumerate(groups)]
 
     def reduce(
         self,
@@ -89,21 +150,13 @@ class Dataset:
         function: Callable[..., Value],
         *args: Any,
         combine: Callable[[Value, Value], Value] = add,
+        result_bytes: int = 0,
     ) -> Value:
         """Combine `function(block, *args)` over the blocks, in one round and a fixed order."""
-        if self._step_to_hold:  # only now, so that rows are held once, as last transformed
-            self._hold(self._step_to_hold)
-        graph: Graph = dict(self._sources)
-        prefix = unique_name(name)
-        shared: Any = literal(args)
-        if len(self._groups) > FAN_IN:  # with many tasks, the arguments travel once
-            shared = TaskRef(unique_name("arguments"))
-            graph[shared.key] = DataNode(shared.key, args)
-        leaves = [
-            Task((prefix, i), _fold, List(*group), function, shared, combine)
-            for i, group in enumerate(self._groups)
-        ]
-        return self._scheduler.reduce(name, graph, leaves, combine)
+        is_heavy = result_bytes > _HEAVY_BYTES
+        n_tasks = self.scheduler.n_threads * (1 if is_heavy else TASKS_EACH)
+        graph, leaves = self.tasks(name, (function, args), combine, n_tasks)
+        return self.scheduler.reduce(name, graph, leaves, combine, 2 if is_heavy else FAN_IN)
 
     @idle_threads_helping()
     def collect(
@@ -112,35 +165,3 @@ class Dataset:
         """Return `function(block, *args)` for all rows, with `missing` for those left out."""
         parts = self.reduce(name, _per_row, function, missing, args, combine=list.__add__)
         return in_row_order(parts)[0]
-
-
-def map_rows(
-    name: str, function: Callable[[np.ndarray, int], np.ndarray], data: Any, dtype: Any, width: int
-) -> Any:
-    """Apply `function(rows, number of the first)` to each block; lazily, if `data` is lazy.
-
-    It returns one value for each row, or `width` values if that is not 0.
-    """
-    if isinstance(data, np.ndarray) and len(data) * row_bytes(data) < SMALLEST_SPLIT:
-        return function(data, 0)
-    if isinstance(data, np.ndarray):
-        dataset = Dataset(data, passes=False)
-        return dataset.collect(name, _call_on_rows, function, missing=0)
-
-    import dask.array as da
-    from dask.highlevelgraph import HighLevelGraph
-
-    data = in_row_chunks(data, active_scheduler().n_threads, width * np.dtype(dtype).itemsize)
-    prefix = unique_name(name)
-    chunks = (data.chunks[0], (width,)) if width else (data.chunks[0],)
-    shared = unique_name("model")  # it travels to each worker once, rather than with each task
-    layer: Graph = {shared: DataNode(shared, function)}
-    for i, start in enumerate(np.cumsum([0, *chunks[0][:-1]]).tolist()):
-        key = (prefix, i, 0)[: len(chunks) + 1]
-        layer[key] = Task(key, operator.call, TaskRef(shared), TaskRef((data.name, i, 0)), start)
-    graph = HighLevelGraph.from_collections(prefix, layer, dependencies=[data])
-    return da.Array(graph, prefix, chunks, meta=np.empty((0,) * len(chunks), dtype))
-
-
-def _call_on_rows(block: Block, function: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
-    return function(block.rows, block.start)

@@ -84,6 +84,7 @@ def _thread_given_up() -> Iterator[None]:
 
 class ClusterScheduler(LocalScheduler):
     _round_work = 10**10
+    bundles_tasks = True
 
     def __init__(self, client: Any) -> None:
         self._client = client

@@ -24,6 +24,7 @@ class LocalScheduler:
     """Dask's threads, or whichever local scheduler is configured."""
 
     _round_work = 10**8  # products that one thread does in the time that a round costs
+    bundles_tasks = False  # here tasks cost little, and an interrupt waits for those that run
     brief_tasks = False  # as those on one block are, unlike a solver's
 
     def __init__(self, get: Callable[..., Any]) -> None:
@@ -65,7 +66,9 @@ class LocalScheduler:
         with Callback(posttask=count) if watcher or on_result else nullcontext():
             return list(self._get(graph, keys, num_workers=self.n_threads))
 
-    def reduce(self, name: str, graph: Graph, leaves: list[Task], combine: Any) -> Any:
+    def reduce(
+        self, name: str, graph: Graph, leaves: list[Task], combine: Any, fan_in: int = FAN_IN
+    ) -> Any:
         """Run the leaves, and combine their results in a fixed order."""
         keys = [leaf.key for leaf in leaves]
         graph.update(zip(keys, leaves, strict=True))
@@ -77,12 +80,12 @@ class LocalScheduler:
             self.run(name, graph, keys)
             return tree.result
         steps = keys
-        while len(keys) > FAN_IN:
+        while len(keys) > fan_in:
             prefix = unique_name(f"combine-{name}")
             branches = keys
-            keys = [(prefix, i) for i in range(-(-len(branches) // FAN_IN))]
+            keys = [(prefix, i) for i in range(-(-len(branches) // fan_in))]
             for i, key in enumerate(keys):
-                parts = List(*map(TaskRef, branches[i * FAN_IN : (i + 1) * FAN_IN]))
+                parts = List(*map(TaskRef, branches[i * fan_in : (i + 1) * fan_in]))
                 graph[key] = Task(key, functools.reduce, combine, parts)
         return functools.reduce(combine, self.run(name, graph, keys, steps))
 

@@ -21,7 +21,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _blas_threads(limit: int | None) -> AbstractContextManager:
+def blas_threads(limit: int | None) -> AbstractContextManager:
     """Keep tasks on this process's threads from each starting as many BLAS threads."""
     return nullcontext() if limit is None else _thread_pools().limit(limits=limit, user_api="blas")
 
@@ -40,12 +40,12 @@ def _run(
     }
     graph = {shared_key: DataNode(shared_key, shared), **tasks}
     on_result = keep and (lambda key, result: keep(names[key[1]], result))
-    with _blas_threads(1 if len(tasks) > 1 else None):
+    with blas_threads(1 if len(tasks) > 1 else None):
         results = active_scheduler().run(name, graph, list(tasks), on_result=on_result)
     return dict(zip(names, results, strict=True))
 
 
-def _recalled(name: str, units: Any) -> dict[Any, Any]:
+def recalled(name: str, units: Any) -> dict[Any, Any]:
     journal = current_journal()
     results = {unit: journal.get(f"{name}-{unit}") for unit in units} if journal else {}
     return {unit: result for unit, result in results.items() if result is not None}
@@ -54,7 +54,7 @@ def _recalled(name: str, units: Any) -> dict[Any, Any]:
 def run_each(name: str, function: Callable[..., Any], shared: Any, units: Units) -> list[Any]:
     """Return `function(shared, *args)` for each unit; `shared` travels once."""
     journal = current_journal()
-    results = _recalled(name, units)
+    results = recalled(name, units)
     keep = journal and (lambda unit, result: journal.put(f"{name}-{unit}", result))
     left = {unit: args for unit, args in units.items() if unit not in results}
     results |= _run(name, function, shared, left, keep)

@@ -32,6 +32,11 @@ class Labels(NamedTuple):
         return values
 
 
+def typed_column(name: str, values: Any) -> Any:
+    """Labels travel as float64 beside their distances."""
+    return values.astype(np.int32) if name.startswith("label") else values
+
+
 def _flat(values: Any) -> Any:
     if isinstance(values, np.ma.MaskedArray):
         return np.where(values.mask, np.nan, values.data.astype(object)).reshape(-1)

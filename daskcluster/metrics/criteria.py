@@ -1,9 +1,16 @@
 """Scores of a partition from its clusters' means and spreads alone."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from daskcluster.compute.distances import all_distances
+from daskcluster.compute.pairs import pair_costs
+from daskcluster.compute.simd.loads import as_panels
+from daskcluster.compute.slices import in_slices
+from daskcluster.engine.scheduler import idle_threads_helping
 from daskcluster.methods.kmeans.lloyd import Partition
+
+_TABLE_VALUES = 2**20
 
 
 def radii_and_middles(partition: Partition) -> tuple[np.ndarray, np.ndarray]:
@@ -12,10 +19,25 @@ def radii_and_middles(partition: Partition) -> tuple[np.ndarray, np.ndarray]:
     return distances[weights > 0] / weights[weights > 0], partition.middles[weights > 0]
 
 
-def separations_of(middles: np.ndarray, p: float) -> np.ndarray:
-    separations = all_distances(middles, middles, p)
-    np.fill_diagonal(separations, np.inf)
-    return separations
+def over_separations(
+    middles: np.ndarray, p: float, summarise: Callable[[slice, np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Return `summarise(span, distances)` for a few middles at a time, against the others."""
+    n_clusters = len(middles)
+    panels = as_panels(middles)
+    out = np.empty(n_clusters)
+    step = max(_TABLE_VALUES // n_clusters, 32)
+
+    def fill(share: slice) -> None:
+        for start in range(share.start, share.stop, step):
+            span = slice(start, min(start + step, share.stop))
+            separations = pair_costs(middles[span], middles, p, panels=panels) ** (1 / p)
+            np.fill_diagonal(separations[:, span], np.inf)
+            out[span] = summarise(span, separations)
+
+    with idle_threads_helping():
+        in_slices(fill, n_clusters, n_clusters * middles.size // 16)
+    return out
 
 
 def between_within(partition: Partition) -> float:
@@ -42,9 +64,12 @@ def worst_overlaps(radii: np.ndarray, middles: np.ndarray, p: float) -> float:
     """Return the Davies-Bouldin index of clusters with these radii and middles."""
     if len(radii) < 2:
         return np.nan
-    separations = separations_of(middles, p)
-    separations[separations == 0] = np.inf  # as scikit-learn treats clusters with one mean
-    return float((np.add.outer(radii, radii) / separations).max(axis=1).mean())
+
+    def worst(span: slice, separations: np.ndarray) -> np.ndarray:
+        separations[separations == 0] = np.inf  # as scikit-learn treats clusters with one mean
+        return (np.add.outer(radii[span], radii) / separations).max(axis=1)
+
+    return float(over_separations(middles, p, worst).mean())
 
 
 def davies_bouldin(partition: Partition) -> float:

@@ -13,7 +13,7 @@ from daskcluster.compute.contingency import as_hashable
 from daskcluster.compute.conversion import unit_rows
 from daskcluster.compute.cpu.totals import Totals, total_by_label
 from daskcluster.compute.distances import Scatter, scatter
-from daskcluster.compute.draws import Purpose, row_uniforms, stream
+from daskcluster.compute.draws import Purpose, generator, row_uniforms, stream
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.pairs import Labelled, Neighbourhood, mean_silhouettes, neighbourhood
 from daskcluster.compute.summary import Summary, summarize
@@ -32,6 +32,7 @@ from daskcluster.metrics.criteria import calinski_harabasz, davies_bouldin, wors
 from daskcluster.metrics.external import count_cells
 
 _TASK_OPERATIONS = 2**33
+_ALL_JUDGED = 30_000  # rows
 
 
 def _encode(labels: np.ndarray, names: np.ndarray) -> np.ndarray:
@@ -100,7 +101,13 @@ class _Clustering:
 
     @cached_property
     def partition(self) -> Partition:
-        totals = self.dataset.reduce("total-clusters", _total, self.mean, len(self.sizes))
+        totals = self.dataset.reduce(
+            "total-clusters",
+            _total,
+            self.mean,
+            len(self.sizes),
+            result_bytes=len(self.sizes) * self.mean.nbytes,
+        )
         means = totals.means(self.mean, self.mean)
         spread = self.dataset.reduce("measure-clusters", _scatter, means)
         return Partition(means, means, spread, spread, means, 2.0)
@@ -119,6 +126,10 @@ class _Clustering:
         key = stream(self.seed, Purpose.SAMPLE)
         parts = self.dataset.reduce("gather-rows", _draw, shares, key, combine=list.__add__)
         rows, codes = in_row_order(parts)
+        if self._count_judged(len(rows)) < len(rows):
+            order = generator(self.seed, Purpose.SAMPLE).permutation(len(rows))
+            rows = rows[order]
+            codes = codes[order]
         matrix = rows.astype(np.float64, copy=False)
         if self.metric.cosine:
             matrix = unit_rows(matrix)
@@ -128,12 +139,16 @@ class _Clustering:
             matrix, self.sizes[codes] / np.bincount(codes)[codes], codes[None], self.metric
         )
 
+    def _count_judged(self, n_gathered: int) -> int:
+        """With thousands of clusters, a few rows of each are too many to judge them all."""
+        wanted = self.sample_size or n_gathered
+        return wanted if n_gathered > max(2 * wanted, _ALL_JUDGED) else n_gathered
+
     def pairs(self, extremes: bool) -> Neighbourhood:
         data = self.gathered
-        n_tasks = max(
-            active_scheduler().n_threads, data.rows.size * len(data.rows) // _TASK_OPERATIONS
-        )
-        edges = np.unique(np.linspace(0, len(data.rows), n_tasks + 1).astype(int)).tolist()
+        n_judged = self._count_judged(len(data.rows))
+        n_tasks = max(active_scheduler().n_threads, data.rows.size * n_judged // _TASK_OPERATIONS)
+        edges = np.unique(np.linspace(0, n_judged, n_tasks + 1).astype(int)).tolist()
         parts = run_each(
             "compare-pairs",
             neighbourhood,

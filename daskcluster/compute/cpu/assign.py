@@ -6,10 +6,12 @@ from daskcluster.compute.cpu.center_table import CenterTable, Mover, move_center
 from daskcluster.compute.cpu.labelling import Labelling, Steps
 from daskcluster.compute.cpu.leads import Bounds, sweep_with_leads
 from daskcluster.compute.cpu.loops import iterate, label_in_slices
-from daskcluster.compute.cpu.packing import Packer
+from daskcluster.compute.cpu.minkowski import nearest_and_costs
+from daskcluster.compute.cpu.packing import Packer, order_by_label
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame, words_per_row
+from daskcluster.compute.cpu.search import CenterSearch, outgrows_cache
 from daskcluster.compute.cpu.sweep import Scratch
-from daskcluster.compute.cpu.totals import NO_SUMS, Sums, Totals, update_sums
+from daskcluster.compute.cpu.totals import NO_SUMS, Sums, Totals, total_by_label, update_sums
 from daskcluster.compute.distances import nearest_directly
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import frozen
@@ -44,8 +46,7 @@ class Layout:
 
     def sort_by(self, labels: np.ndarray) -> None:
         """Bring neighbours into the same tiles, which then have fewer centres near them."""
-        order = np.argsort(labels.astype(np.uint16), kind="stable")  # a radix sort
-        self.packed = Packer(self.frame).fill(self.packed._replace(order=order.astype(np.int32)))
+        self.packed = Packer(self.frame).fill(self.packed._replace(order=order_by_label(labels)))
 
 
 class Assigner(Labelling):
@@ -159,6 +160,8 @@ def nearest_centers(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     n_vectors = len(centers) * padded(rows.shape[1]) // LANES
     if (len(centers) <= 3 and rows.shape[1] > NARROW) or len(rows) * n_vectors <= _WORTH_PACKING:
         return nearest_directly(rows, centers)
+    if outgrows_cache(*centers.shape):
+        return CenterSearch(centers).nearest(rows).labels[:, 0]
     packer = Packer(ReferenceFrame.around(centers))
     table = CenterTable.starting_at(centers)
     move_centers(table, Mover.to(centers, packer))
@@ -169,3 +172,35 @@ def nearest_centers(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     space = packer.space_for(rows[: padded(_SLICE_BYTES // rows[0].nbytes + 1)])
     label_in_slices(rows, space, packer.scratch, table, labels.reshape(-1, LANES), scratch)
     return labels[: len(rows)]
+
+
+class PlainAssigner(Labelling):
+    """Remembers only the labels: for p other than 2, and where bounds would not pay."""
+
+    def __init__(
+        self, rows: np.ndarray, weights: np.ndarray | None, frame: ReferenceFrame, n_clusters: int
+    ) -> None:
+        self.rows = rows
+        self.weights = weights
+        self.n_clusters = n_clusters
+        self._frame = frame
+        self._centers = np.empty(0)
+
+    def assign(self, centers: np.ndarray) -> None:
+        if not np.array_equal(centers, self._centers):
+            p = self._frame.metric.p
+            self._labels = (
+                nearest_centers(self.rows, centers)
+                if p == 2
+                else nearest_and_costs(self.rows, centers, p)[0]
+            )
+            self._centers = centers.copy()
+
+    def labels(self) -> np.ndarray:
+        return self._labels
+
+    def totals(self) -> Totals:
+        frame = self._frame
+        return total_by_label(
+            self.rows, self.weights, self._labels, frame.origin, self.n_clusters, frame.has_ties
+        )

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskcluster.compute.conversion import fill_units
 from daskcluster.compute.cpu.center_table import CenterTable, Mover, move_centers
-from daskcluster.compute.cpu.packing import LONGEST_ROW, ORIGIN, Packed, PackingScratch, fill_tiles
+from daskcluster.compute.cpu.packing import ORIGIN, Packed, PackingScratch, packed_slice
 from daskcluster.compute.cpu.shifts import squared_shift
 from daskcluster.compute.cpu.sweep import Scratch, sweep
 from daskcluster.compute.cpu.totals import Sums, cluster_weight, fill_mean, update_sums
@@ -25,14 +25,10 @@ def label_in_slices(
     scratch: Scratch,
 ) -> None:
     """Set (n_tiles, 16) `labels`, packing as many rows at a time as `space` has room for."""
-    _, order, tiles, lengths, positions, basis, scale, _, margin = space
-    for first in range(0, len(labels), len(tiles)):
-        n_tiles = min(len(tiles), len(labels) - first)
-        own = rows[first * LANES : (first + n_tiles) * LANES]
-        part = Packed(own, order, tiles[:n_tiles], lengths, positions, basis, scale, 0.0, margin)
-        slack = fill_tiles(part, LONGEST_ROW, packing)
-        part = Packed(own, order, tiles[:n_tiles], lengths, positions, basis, scale, slack, margin)
-        sweep(part, table, labels[first : first + n_tiles], scratch)
+    for first in range(0, len(labels), len(space.tiles)):
+        own = rows[first * LANES : (first + len(space.tiles)) * LANES]
+        part = packed_slice(space, own, space.order, len(own), packing)
+        sweep(part, table, labels[first : first + len(part.tiles)], scratch)
 
 
 @helper

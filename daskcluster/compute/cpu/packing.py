@@ -162,9 +162,29 @@ def fill_tiles(packed: Any, longest: Any, scratch: Any) -> Any:
     return _fill_pairs if packed[2].dtype == types.int32 else _fill_floats
 
 
+@helper
+def packed_slice(
+    space: Packed, rows: np.ndarray, order: np.ndarray, n_rows: int, scratch: Any
+) -> Packed:
+    """Pack the first `n_rows` of these rows, or of this order, into `space`."""
+    _, _, tiles, lengths, positions, basis, scale, _, margin = space
+    tiles = tiles[: (n_rows + LANES - 1) // LANES]
+    part = Packed(rows, order, tiles, lengths, positions, basis, scale, 0.0, margin)
+    slack = fill_tiles(part, LONGEST_ROW, scratch)
+    return Packed(rows, order, tiles, lengths, positions, basis, scale, slack, margin)
+
+
 @compiled
 def _pack(packed: Packed, scratch: PackingScratch) -> float:
     return fill_tiles(packed, LONGEST_ROW, scratch)
+
+
+def order_by_label(labels: np.ndarray) -> np.ndarray:
+    """Return a stable int32 order. NumPy sorts 16 bits by radix, which is several times quicker."""
+    order = np.argsort(labels.astype(np.uint16), kind="stable")
+    if labels.max(initial=0) >> 16:
+        order = order[np.argsort((labels[order] >> 16).astype(np.uint16), kind="stable")]
+    return order.astype(np.int32)
 
 
 class Packer:

@@ -16,6 +16,7 @@ class ReferenceFrame(NamedTuple):
     axis: np.ndarray  # a unit vector, or zeros
     metric: Metric = Metric()
     has_ties: bool = False  # whether sums should keep residues, which cost up to a tenth
+    keeps_bounds: bool = True  # False if there will be too few passes for them to pay
 
     @classmethod
     def around(cls, points: np.ndarray, metric: Metric = Metric()) -> "ReferenceFrame":

@@ -60,9 +60,9 @@ class Totals(NamedTuple):
         return means
 
 
-def _as_totals(offsets: np.ndarray, tallies: np.ndarray, n_features: int) -> Totals:
+def as_totals(offsets: np.ndarray, tallies: np.ndarray, n_features: int) -> Totals:
     parts = offsets.reshape(len(offsets), -1, padded(n_features)).swapaxes(0, 1)
-    return Totals(ExactSum(parts[..., :n_features].copy()), ExactSum(tallies[:, :_COUNT].T.copy()))
+    return Totals(ExactSum(parts[..., :n_features]), ExactSum(tallies[:, :_COUNT].T.copy()))
 
 
 @helper
@@ -104,7 +104,7 @@ def _add_with_residues(
 
 
 @helper
-def _add_row(
+def add_row(
     rows: np.ndarray,
     basis: np.ndarray,
     row: int,
@@ -133,7 +133,17 @@ def _add_rows(
     tallies: np.ndarray,
 ) -> None:
     for row, label in enumerate(labels):
-        _add_row(rows, basis, row, weights[row] if len(weights) else 1.0, offsets, tallies, label)
+        add_row(rows, basis, row, weights[row] if len(weights) else 1.0, offsets, tallies, label)
+
+
+def empty_sums(
+    rows: np.ndarray, weights: np.ndarray | None, n_clusters: int, has_ties: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the offsets and tallies for `add_row`."""
+    # Tied float32 values have so few digits that their plain sums are exact.
+    residues = has_ties and (weights is not None or rows.dtype == np.float64)
+    width = (1 + residues) * padded(rows.shape[1])
+    return aligned_zeros((n_clusters, width), np.float64), np.zeros((n_clusters, 4))
 
 
 def total_by_label(
@@ -142,14 +152,13 @@ def total_by_label(
     labels: np.ndarray,
     origin: np.ndarray,
     n_clusters: int,
-    residues: bool = False,
+    has_ties: bool = False,
 ) -> Totals:
     """Total a block once; labels are in [0, n_clusters)."""
     basis = pad_columns(origin[None])
-    tallies = np.zeros((n_clusters, 4))
-    offsets = aligned_zeros((n_clusters, (1 + residues) * basis.shape[1]), np.float64)
+    offsets, tallies = empty_sums(rows, weights, n_clusters, has_ties)
     _add_rows(frozen(rows), basis, weights_or_empty(weights), frozen(labels), offsets, tallies)
-    return _as_totals(offsets, tallies, rows.shape[1])
+    return as_totals(offsets, tallies, rows.shape[1])
 
 
 class Sums(NamedTuple):
@@ -166,15 +175,12 @@ class Sums(NamedTuple):
         cls, packed: Packed, weights: np.ndarray | None, n_clusters: int, has_ties: bool
     ) -> "Sums":
         counted = np.full(packed.lengths.size, -1, np.int32)
-        # Tied float32 values have so few digits that their plain sums are exact.
-        residues = has_ties and (weights is not None or packed.rows.dtype == np.float64)
-        offsets = aligned_zeros((n_clusters, (1 + residues) * packed.basis.shape[1]), np.float64)
-        tallies = np.zeros((n_clusters, 4))
+        offsets, tallies = empty_sums(packed.rows, weights, n_clusters, has_ties)
         movers = np.empty(512, np.int32)
         return cls(weights_or_empty(weights), counted, offsets, tallies, movers)
 
     def totals(self, n_features: int) -> Totals:
-        return _as_totals(self.offsets, self.tallies, n_features)
+        return as_totals(self.offsets.copy(), self.tallies, n_features)
 
 
 _NO_PLACES = np.empty(0, np.int32)
@@ -210,9 +216,9 @@ def _move_rows(packed: Packed, labels: np.ndarray, sums: Sums) -> bool:
             old = counted[place]
             new = labels[at]
             weight = weights[row] if len(weights) else 1.0
-            _add_row(rows, basis, row, weight, offsets, tallies, np.uint32(new))
+            add_row(rows, basis, row, weight, offsets, tallies, np.uint32(new))
             if old >= 0:
-                _add_row(rows, basis, row, -weight, offsets, tallies, np.uint32(old))
+                add_row(rows, basis, row, -weight, offsets, tallies, np.uint32(old))
                 reach = 1 + packed.lengths[at] + abs(packed.positions[at])
                 tallies[old, _DEPARTED] += weight * reach
             counted[place] = new

@@ -91,8 +91,8 @@ class Checkpoint:
     def _match(self, facts: Mapping[str, Any]) -> None:
         self._facts |= json.loads(json.dumps(facts, default=_as_json))
         earlier = self._earlier.get("facts", self._facts)
-        for name, value in self._facts.items():
-            if earlier.get(name) != value:
+        for name in {**self._facts, **dict.fromkeys(set(earlier) - {"data", "seed"})}:
+            if earlier.get(name) != (value := self._facts.get(name)):
                 other = "data" if name in ("shape", "data") else "settings"
                 raise InputError(
                     f"The checkpoint {self.path} is from other {other}: {name} was "

@@ -17,6 +17,7 @@ from daskcluster.engine.graphs import large_graphs_allowed
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.format_table import format_of
+from daskcluster.io.labels import typed_column
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.output_path import OutputPath
 from daskcluster.io.paths import AnyPath, table_format
@@ -45,9 +46,8 @@ def _batches(rows: Axes, results: Any, names: list[str]) -> Iterator[pa.Table]:
             f"input_{n}" if n in names else n: _as_arrow(np.asarray(column))
             for n, column in ids.items()
         }
-        columns["label"] = pa.array(values[:, 0].astype(np.int32))
-        for i, name in enumerate(names[1:], 1):
-            columns[name] = pa.array(values[:, i], from_pandas=True)
+        for name, column in zip(names, values.T, strict=True):
+            columns[name] = pa.array(typed_column(name, column), from_pandas=True)
         yield pa.table(columns)
 
 

@@ -55,10 +55,12 @@ def write_run(
     path: AnyPath,
     parts: list[Contents],
     features: Axes,
-    labels: Labels | None,
+    rows: Axes | None,
+    row_arrays: dict[str, Any],
     overwrite: bool,
     job: Resumable | None = None,
 ) -> None:
+    """`row_arrays`, such as "labels", have a value for each of the `rows`."""
     arrays = {name: array for part in parts for name, array in part.arrays.items()}
     attrs = {name: _plain(value) for part in parts for name, value in part.attrs.items()}
     attrs["library_versions"] = {library: version(library) for library in _LIBRARIES}
@@ -74,12 +76,12 @@ def write_run(
             dims = dims[:-1] + stored_dims(attrs["features"])
             cube = features.unflatten_columns(np.asarray(values))
             variables[name] = xr.Variable(dims, cube, coordinates_attribute(coords))
-    if labels is not None:
-        taken |= set(attrs["features"]["stored_names"].values())
-        attrs["rows"], row_coords = describe_axes(labels.rows, taken)
-        grid = labels.rows.unflatten(labels.values)
+    if rows is not None:
+        taken |= {*row_arrays, *attrs["features"]["stored_names"].values()}
+        attrs["rows"], row_coords = describe_axes(rows, taken)
         marks = coordinates_attribute(row_coords)
-        variables["labels"] = xr.Variable(stored_dims(attrs["rows"]), grid, marks)
+        for name, values in row_arrays.items():
+            variables[name] = xr.Variable(stored_dims(attrs["rows"]), rows.unflatten(values), marks)
         coords |= row_coords
     with new_store(path, overwrite, job) as group:
         write_variables(group, variables | coords, "write-labels")

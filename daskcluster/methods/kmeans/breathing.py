@@ -10,6 +10,7 @@ from daskcluster.compute.block import Block, Rows
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.distances import all_distances
 from daskcluster.compute.slices import in_slices
+from daskcluster.compute.ties import rounded
 from daskcluster.methods.kmeans.lloyd import DESCENT, Partition, descend, nearest_of_all
 
 _MOST_CYCLES = 24
@@ -30,18 +31,12 @@ def _breathe_in(
     labels, squares = nearest_of_all(rows, frame, centers, DESCENT)
     errors = squares * block.full_weights()
     added = []
-    for cluster in np.argsort(-_rounded(partition.own_scatter.costs), kind="stable")[:depth]:
+    for cluster in np.argsort(-rounded(partition.own_scatter.costs), kind="stable")[:depth]:
         members = np.flatnonzero(labels == cluster)
         cumulative = errors[members].cumsum()
         if len(members) and cumulative[-1] > 0:
             added.append(members[cumulative.searchsorted(rng.random() * cumulative[-1])])
     return np.concatenate([centers, block.rows[added]])
-
-
-def _rounded(values: np.ndarray) -> np.ndarray:
-    """Drop the last bits, so that equal values stay equal however they were summed."""
-    fractions, exponents = np.frexp(values)
-    return np.ldexp(fractions.round(8), exponents)
 
 
 def _cheapest_partners(
@@ -76,7 +71,7 @@ def _breathe_out(partition: Partition, n_clusters: int) -> np.ndarray:
         partners[stale], costs[stale] = _cheapest_partners(means, weights, stale.nonzero()[0])
         merged = np.zeros(len(means), bool)
         kept = np.ones(len(means), bool)
-        for first in np.argsort(_rounded(costs), kind="stable")[: len(means) - n_clusters]:
+        for first in np.argsort(rounded(costs), kind="stable")[: len(means) - n_clusters]:
             second = partners[first]
             if not (merged[first] or merged[second]):
                 weights[first] += weights[second]

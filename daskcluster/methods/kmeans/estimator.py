@@ -18,6 +18,7 @@ from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.errors import check_count
 from daskcluster.methods.kmeans.method import KMeansMethod
 from daskcluster.methods.kmeans.nearest_rows import Leaders, find_leaders
+from daskcluster.methods.kmeans.updating import updated
 
 
 def _merge_scores(left: Any, right: Any) -> tuple[Summary, float]:
@@ -38,16 +39,20 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         Centres minimise it: they are means, unit means, medians, or minimise sum |x - c| ** p.
     p : float
         The power for "minkowski", from 1 to 16.
+    max_size : int or None
+        The most rows in a cluster of `labels_`. `predict` still gives the nearest centre.
     init : "auto", "k-means++", "k-means||", "random", or (n_clusters, n_features) array
         "auto" searches weighted samples for a good optimum and then polishes it on all rows.
+        From 1,000 clusters it splits the rows into groups, solves each, and mends the seams.
         The others give a start for plain Lloyd on all rows.
     n_init : int
         Complete restarts, which share their passes. The one of least inertia is kept.
     max_iter : int
         The most iterations on all rows, and in each descent on a sample.
     tol : float
-        With "auto", stop once a pass lowers the inertia by at most this share. Otherwise stop
-        once the centres' squared shifts sum to at most this share of the mean feature variance.
+        With "auto", stop once a pass lowers the inertia by at most this share, or by 20 times
+        that from 1,000 clusters. Otherwise stop once the centres' squared shifts sum to at most
+        this share of the mean feature variance.
     nan : "raise" or "omit"
         "omit" leaves out rows with a missing value, and labels them -1.
     standardize : True, False or None
@@ -67,6 +72,7 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     inertia_ : the weighted sum over all rows, under the final centres, of the squared distance;
         or for the other metrics of 1 - cos, or of sum |x - c| ** p
     cluster_sizes_ : (n_clusters,) rows in each cluster
+    cluster_weights_ : (n_clusters,) their weight, against which `partial_fit` weighs new rows
     center_history_ : (n_iter_ + 1, n_clusters, n_features), if k x features is at most 16,384
     restart_inertias_ : (n_init,) each restart's inertia
     n_iter_ : iterations on all rows
@@ -81,6 +87,16 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Cluster `X`, which is anything that `open_samples` takes."""
         return self._adopt(fit(self.bare(), X, sample_weight, job_name=type(self).__name__))
+
+    @shown_in_notebooks
+    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Move the centres by these rows, weighed against all seen so far; or fit, if unfitted.
+
+        Cluster numbers are kept. `labels_` and `inertia_` are then those of these rows.
+        """
+        if not hasattr(self, "cluster_centers_"):
+            return self.fit(X, sample_weight=sample_weight)
+        return self._adopt(updated(self.bare(), self.result_, X, sample_weight))
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Any:
         return self.fit(X, sample_weight=sample_weight).labels_
@@ -102,6 +118,21 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         dtype = working_type(samples.data.dtype)
         return result.map(samples, "measure-distances", rule.distances, dtype, len(rule.centers))
 
+    @shown_in_notebooks
+    def nearest_centers(self, X: Any, n: int = 8, **reading: Any) -> tuple[Any, Any]:
+        """Return the labels and distances of each row's `n` nearest centres, each (n_rows, n).
+
+        They are lazy unless the rows are in memory; `dask.compute` gets both from one pass.
+        """
+        result = self.result_
+        columns = self.table_columns(result.fitted, n)
+        samples = result.open_new(X, **reading)
+        samples.rows.check_order("nearest_centers")
+        values = result.map(
+            samples, "find-nearest-centers", columns.function, np.float64, 2 * int(n)
+        )
+        return values[:, ::2].astype(np.int32), values[:, 1::2]
+
     def nearest_rows(self, X: Any, n: int = 5, **reading: Any) -> Any:
         """Return a table of each cluster's `n` rows nearest its centre, with their ids."""
         import dask
@@ -113,7 +144,7 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         samples = result.open_new(X, **reading)
         samples.rows.check_identified()
         shape = self.n_clusters, min(n, samples.shape[0])
-        describe = self.rule(result.fitted).labels_and_distances
+        describe = self.table_columns(result.fitted).function
         results = result.map(samples, "label-rows", describe, np.float64, 2)
         numbers = (
             np.arange(len(results))
@@ -138,7 +169,7 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         rule = self.rule(result.fitted)
         dataset = Dataset(samples.data, samples.weights, self.nan == "omit", passes=False)
         for name, step in Preprocessing.of(result.fitted).steps.items():
-            dataset.transform(name, apply_to_block, step)
+            dataset.transform(name, partial(apply_to_block, step=step))
         summary, inertia = dataset.reduce("score-rows", rule.score, combine=_merge_scores)
         refuse_flaws(summary)
         return -rule.metric.objective(inertia)

@@ -125,6 +125,14 @@ def _reseed(
         centers[empty[: len(distinct)]] = candidates[distinct]
 
 
+def centers_of(means: np.ndarray, frame: ReferenceFrame) -> np.ndarray:
+    if not frame.metric.cosine:
+        return means
+    centers = unit_rows(means)
+    centers[np.isnan(centers[:, 0])] = np.eye(1, centers.shape[1])  # its rows cancel out
+    return centers
+
+
 def _best_centers(
     rows: Rows, frame: ReferenceFrame, runs: Sequence[Run]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -132,7 +140,8 @@ def _best_centers(
     if frame.metric.p != 2:
         return minimise(rows, frame, _starts(runs))
     best = []
-    totals = rows.reduce("lloyd-step", _total_clusters, frame, _starts(runs))
+    size = sum(run.centers.nbytes for run in runs)
+    totals = rows.reduce("lloyd-step", _total_clusters, frame, _starts(runs), result_bytes=size)
     for run, total in zip(runs, totals, strict=True):
         centers = total.means(frame.origin, run.centers)
         if frame.metric.cosine:  # rows that cancel out suit any direction
@@ -165,7 +174,10 @@ def measure(
     """Assign the rows to each run's centres and measure the clusters, in one pass."""
     around = around or [None] * len(runs)
     p = frame.metric.p
-    measures = rows.reduce("measure-clusters", _measure_clusters, frame, _starts(runs), around)
+    size = sum(run.centers.nbytes for run in runs)
+    measures = rows.reduce(
+        "measure-clusters", _measure_clusters, frame, _starts(runs), around, result_bytes=size
+    )
     partitions = []
     for run, points, (totals, spread, own) in zip(runs, around, measures, strict=True):
         one_point = spread.costs <= spread.weights * rounding_squares(run.centers, frame)

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskcluster.base.method import Fitted, Method, RowFunction, Solution
+from daskcluster.base.method import Columns, Fitted, Method, RowFunction, Solution
 from daskcluster.base.planning import Plan
-from daskcluster.base.preparing import Needs, Prepared
+from daskcluster.base.preparing import Needs, Prepared, check_enough_rows
 from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.block import Block
 from daskcluster.compute.metric import Metric
@@ -22,14 +22,13 @@ from daskcluster.errors import (
     warn_unconverged,
 )
 from daskcluster.io.samples import Samples
-from daskcluster.methods.kmeans import INITS
-from daskcluster.methods.kmeans.planning import plan_kmeans
+from daskcluster.methods.kmeans import INITS, capping
+from daskcluster.methods.kmeans.planning import plan_kmeans, search_bytes
 from daskcluster.methods.kmeans.restarts import (
     Recipe,
     Restart,
     best_restart,
     run_restarts,
-    search_bytes,
 )
 from daskcluster.methods.kmeans.rule import CenterRule
 
@@ -42,6 +41,7 @@ class KMeansMethod(Method):
     _: KW_ONLY
     metric: str = "euclidean"
     p: float | None = None
+    max_size: int | None = None
     init: Any = "auto"
     n_init: Any = 1
     max_iter: int = 300
@@ -50,10 +50,12 @@ class KMeansMethod(Method):
     name = "KMeans"
     stored_arrays: ClassVar = {
         "cluster_centers_": ("centers", ("cluster", "feature")),
+        "cluster_weights_": ("cluster_weights", ("cluster",)),
         "center_history_": ("center_history", ("iteration", "cluster", "feature")),
         "restart_inertias_": ("restart_inertias", ("restart",)),
     }
     stored_values: ClassVar = ("inertia_", "n_iter_", "converged_")
+    newer_names = ("max_size", "cluster_weights_")
     array_settings: ClassVar = {"init": ("cluster", "feature")}
 
     @property
@@ -62,7 +64,9 @@ class KMeansMethod(Method):
 
     def needs(self, samples: Samples, ks: list[int] | None = None) -> Needs:
         """With `ks`, here and in `plan`, it is for a sweep over those."""
-        workspace = search_bytes(samples, ks or [self.n_clusters], self.recipe(samples))
+        recipe = self.recipe(samples)
+        check_enough_rows(samples.shape[0], 0, self.n_clusters)
+        workspace = search_bytes(samples, ks or [self.n_clusters], recipe, self.distance)
         return Needs(self.n_clusters, self.distance, workspace)
 
     def plan(self, samples: Samples, ks: list[int] | None = None) -> Plan:
@@ -71,8 +75,15 @@ class KMeansMethod(Method):
 
     def solve(self, prepared: Prepared) -> Solution:
         k = self.n_clusters
+        if self.max_size is not None:
+            capping.check_room(prepared.summary.n_rows, k, self.max_size)
         restarts = run_restarts(prepared, [k], self.recipe(prepared.samples))[k]
-        return solution_of(prepared, best_restart(restarts), restarts)
+        kept = best_restart(restarts)
+        if self.max_size is None or kept.partition.scatter.sizes.max() <= self.max_size:
+            warn_of_empty_clusters(kept)
+            return solution_of(prepared, kept, restarts)
+        run, partition, labels = capping.cap_sizes(prepared, *kept, self.max_size, self.tol)
+        return Solution(attributes_of(prepared, Restart(run, partition), restarts), k, labels)
 
     def rule(self, fitted: Fitted) -> CenterRule:
         centers = np.ascontiguousarray(fitted["cluster_centers_"], np.float64)
@@ -81,8 +92,13 @@ class KMeansMethod(Method):
     def labeller(self, fitted: Fitted) -> RowFunction:
         return self.rule(fitted).labels
 
-    def table_columns(self, fitted: Fitted) -> tuple[RowFunction, list[str]]:
-        return self.rule(fitted).labels_and_distances, ["label", "distance"]
+    def table_columns(self, fitted: Fitted, n_nearest: int = 1) -> Columns:
+        check_count(
+            "The number of nearest centres", n_nearest, most=len(fitted["cluster_centers_"])
+        )
+        ranks = ["", *(f"_{rank}" for rank in range(2, n_nearest + 1))]
+        names = [name + rank for rank in ranks for name in ("label", "distance")]
+        return Columns(partial(self.rule(fitted).nearest, n=n_nearest), names)
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
         ending = "converged" if fitted["converged_"] else "not converged"
@@ -91,11 +107,23 @@ class KMeansMethod(Method):
             "Iterations on all rows": f"{fitted['n_iter_']} ({ending})",
         }
 
+    def _check_cap(self, samples: Samples) -> None:
+        if self.max_size is None:
+            return
+        check_count("max_size", self.max_size)
+        if self.distance.p != 2:
+            raise InputError('max_size goes only with metric="euclidean" or "cosine".')
+        samples.rows.check_order("labels under max_size")
+        if self.nan != "omit":  # or rows may yet be left out
+            capping.check_room(samples.shape[0], self.n_clusters, self.max_size)
+        capping.check_memory(samples.shape[0])
+
     def recipe(self, samples: Samples) -> Recipe:
         """Check the settings."""
         check_count("n_clusters", self.n_clusters)
         check_count("max_iter", self.max_iter)
         check_amount("tol", self.tol)
+        self._check_cap(samples)
         n_init = 1 if self.n_init == "auto" else self.n_init  # scikit-learn's spelling
         check_count("n_init", n_init, most=MOST_RESTARTS)
         if isinstance(self.init, str) or np.ndim(self.init) == 0:
@@ -116,6 +144,11 @@ class KMeansMethod(Method):
         return Recipe(centers, 1, self.max_iter, self.tol)
 
 
+def masses_of(means: np.ndarray, weights: np.ndarray, metric: Metric) -> np.ndarray:
+    """Return what each centre must be multiplied by to give the sum of its rows."""
+    return weights * np.linalg.norm(means, axis=1) if metric.cosine else weights.copy()
+
+
 def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Fitted:
     run, partition = kept
     undo = prepared.preprocessing.undo
@@ -123,6 +156,9 @@ def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]
     fitted = {
         "cluster_centers_": undo(partition.centers),
         "cluster_sizes_": partition.scatter.sizes.astype(np.int64),
+        "cluster_weights_": masses_of(
+            partition.means, partition.scatter.weights, prepared.frame.metric
+        ),
         "inertia_": objective(partition.inertia),
         "n_iter_": run.n_iter,
         "converged_": run.converged,
@@ -133,16 +169,23 @@ def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]
     return fitted
 
 
-def solution_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Solution:
+def warn_of_empty_clusters(kept: Restart) -> None:
     run, partition = kept
     n_clusters = len(partition.centers)
     if (n_found := np.count_nonzero(partition.scatter.weights)) < n_clusters:
         cause = "the data has no more distinct rows" if run.converged else "max_iter is too low"
         warn_unconverged(f"Only {n_found} of the {n_clusters} clusters have any rows: {cause}.")
+
+
+def solution_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Solution:
+    run, partition = kept
+    n_clusters = len(partition.centers)
     labels = None
     if prepared.samples.in_memory:  # its blocks remember them
         nearest = partial(
             Block.nearest, centers=partition.centers, frame=prepared.frame, run=run.key
         )
         labels = prepared.dataset.collect("label-rows", nearest, missing=-1)
-    return Solution(attributes_of(prepared, kept, restarts), n_clusters, labels)
+    return Solution(
+        attributes_of(prepared, kept, restarts), n_clusters, labels, follows_labeller=True
+    )

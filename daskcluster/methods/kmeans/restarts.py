@@ -11,16 +11,17 @@ from daskcluster.compute.block import Block, Rows
 from daskcluster.compute.conversion import unit_rows
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, generator
+from daskcluster.compute.metric import Metric
 from daskcluster.compute.ties import first_least
-from daskcluster.engine.blocking import row_bytes
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
 from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
 from daskcluster.engine.tasks import Units, run_each
 from daskcluster.errors import InputError
-from daskcluster.io.samples import Samples
 from daskcluster.methods.kmeans.lloyd import Partition, Run, Stop, descend, measure, step
+from daskcluster.methods.kmeans.many import MANY
+from daskcluster.methods.kmeans.many.search import search_many
 from daskcluster.methods.kmeans.run_journal import RunJournal
 from daskcluster.methods.kmeans.sampling import Sample, draw_sample
 from daskcluster.methods.kmeans.seeding import kmeans_plus_plus, oversample, random_rows
@@ -41,27 +42,21 @@ class Restart(NamedTuple):
     partition: Partition  # under the run's final centres
 
 
+def is_split(n_clusters: int, recipe: Recipe, metric: Metric) -> bool:
+    """Tell whether a run goes by way of groups."""
+    is_auto = isinstance(recipe.init, str) and recipe.init == "auto"
+    return is_auto and n_clusters >= MANY and metric.p == 2
+
+
 def stages_for(prepared: Prepared, n_clusters: int) -> Stages:
     return Stages.plan(n_clusters, prepared.summary.n_rows, prepared.n_features)
-
-
-def search_bytes(samples: Samples, ks: Sequence[int], recipe: Recipe) -> float:
-    """Return the memory that a worker needs for a sample and its searches."""
-    if not isinstance(recipe.init, str):
-        return 0
-    capacity = active_scheduler().capacity
-    stages = Stages.plan(max(ks), *samples.shape)
-    n_searches = min(capacity.n_threads // capacity.n_workers, len(ks) * recipe.n_init)
-    n_rows = min(stages.refine, samples.shape[0])
-    # Each search has its own rows, and two narrow copies while it sorts them.
-    return n_rows * (row_bytes(samples.data) * (1 + n_searches) + 4 * samples.shape[1] * n_searches)
 
 
 def sample_sizes(prepared: Prepared, ks: Sequence[int], recipe: Recipe) -> list[int]:
     """Return the sizes of the samples that these runs start from."""
     if not isinstance(recipe.init, str) or recipe.init == "k-means||":
         return []
-    plans = [stages_for(prepared, k) for k in ks]
+    plans = [stages_for(prepared, k) for k in ks if not is_split(k, recipe, prepared.frame.metric)]
     return [size for plan in plans for size in (plan if recipe.init == "auto" else [plan.search])]
 
 
@@ -162,6 +157,29 @@ def _new_runs(
     ]
 
 
+def _finish(
+    prepared: Prepared,
+    frame: ReferenceFrame,
+    runs: list[Run],
+    journal: RunJournal,
+    keep_rounds: bool = False,
+) -> dict[Any, tuple[Run, Partition]]:
+    """Iterate on all rows until the runs stop, and measure their clusters."""
+    unchecked = [run for run in runs if run.converged and not frame.keeps_bounds]
+    while live := [run for run in runs if not run.finished]:
+        step(prepared.dataset, frame, live, keep_rounds)
+        journal.note(live)
+        n_iter = max(run.n_iter for run in live)
+        n_moving = sum(not run.converged for run in runs)
+        logger.info("iteration %d: %d of %s moving", n_iter, n_moving, _count_runs(len(runs)))
+    partitions = measure(prepared.dataset, frame, runs)
+    if unchecked and not partitions[0].scatter.weights.all():  # a step gives those a new start
+        runs[0].converged = False
+        return _finish(prepared, frame, runs, journal)
+    journal.note(runs, partitions)
+    return {run.key: (run, partition) for run, partition in zip(runs, partitions, strict=True)}
+
+
 @idle_threads_helping()
 def run_restarts(
     prepared: Prepared,
@@ -174,21 +192,24 @@ def run_restarts(
     keys = [(k, restart) for k in ks for restart in range(recipe.n_init)]
     with RunJournal() as journal:
         states: dict[Any, Any] = {key: journal.recall(key) for key in keys if key in journal}
-        if new := [key for key in keys if key not in states]:
-            started = _new_runs(prepared, sample, new, recipe)
-            states |= {key: (run, None) for key, run in zip(new, started, strict=True)}
+        new = [key for key in keys if key not in states]
+        if few := [key for key in new if not is_split(key[0], recipe, prepared.frame.metric)]:
+            started = _new_runs(prepared, sample, few, recipe)
+            states |= {run.key: (run, None) for run in started}
             journal.note(started)
         runs = [run for run, partition in states.values() if partition is None]
-        while live := [run for run in runs if not run.finished]:
-            step(prepared.dataset, prepared.frame, live, keep_rounds)
-            journal.note(live)
-            n_iter = max(r.n_iter for r in live)
-            n_moving = sum(not r.converged for r in runs)
-            logger.info("iteration %d: %d of %s moving", n_iter, n_moving, _count_runs(len(runs)))
-        if runs:
-            partitions = measure(prepared.dataset, prepared.frame, runs)
-            journal.note(runs, partitions)
-            states.update((run.key, (run, p)) for run, p in zip(runs, partitions, strict=True))
+        split = [run for run in runs if is_split(len(run.centers), recipe, prepared.frame.metric)]
+        if runs := [run for run in runs if run not in split]:
+            states |= _finish(prepared, prepared.frame, runs, journal, keep_rounds)
+        # One at a time, since each needs its centres several times over.
+        for key in [run.key for run in split] + [key for key in new if key not in few]:
+            run = (
+                states[key][0]
+                if key in states
+                else search_many(prepared, *key, max_iter=recipe.max_iter, tol=recipe.tol)
+            )
+            journal.note([run])
+            states |= _finish(prepared, prepared.frame._replace(keeps_bounds=False), [run], journal)
     return {k: [Restart(*states[k, restart]) for restart in range(recipe.n_init)] for k in ks}
 
 

@@ -104,10 +104,11 @@ def _rough_centers(pilot: np.ndarray, frame: ReferenceFrame, seed: int) -> tuple
     return centers, max(float(typical), 1e-12 / frame.scale**2)
 
 
-def _bears_rounding(pilot: np.ndarray, frame: ReferenceFrame, dtype: np.dtype) -> bool:
-    """Tell whether it would move the typical row by under 1e-5 of their spread."""
-    size = np.abs(frame.origin).max() * np.finfo(dtype).eps
-    return pilot.dtype == dtype or size * frame.scale < 1e-5
+def sample_type(prepared: Prepared) -> np.dtype:
+    """Return the input's, if that moves a typical scaled row by under 1e-5 of their spread."""
+    dtype = working_type(prepared.samples.data.dtype)
+    error = np.abs(prepared.frame.origin).max() * np.finfo(dtype).eps * prepared.frame.scale
+    return dtype if prepared.pilot.dtype == dtype or error < 1e-5 else np.dtype(np.float64)
 
 
 def draw_sample(prepared: Prepared, sizes: list[int]) -> Sample:
@@ -121,7 +122,6 @@ def draw_sample(prepared: Prepared, sizes: list[int]) -> Sample:
     if min(sizes) < n_rows:
         rough, mean_square = _rough_centers(pilot, frame, prepared.seed)
         rates = 0.5 / weight, 0.5 / weight / mean_square
-    dtype = working_type(prepared.samples.data.dtype)  # scaled rows go back to it, if they bear it
     draw = partial(
         _draw,
         frame=frame,
@@ -129,7 +129,7 @@ def draw_sample(prepared: Prepared, sizes: list[int]) -> Sample:
         rates=rates,
         size=max(sizes) if max(sizes) < n_rows else np.inf,
         key=stream(prepared.seed, Purpose.SAMPLE),
-        dtype=dtype if _bears_rounding(pilot, frame, dtype) else np.dtype(np.float64),
+        dtype=sample_type(prepared),
     )
     parts = prepared.dataset.reduce("draw-sample", draw, combine=list.__add__)
     parts.sort(key=lambda part: part.numbers[0] if len(part.numbers) else 0)

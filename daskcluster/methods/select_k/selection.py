@@ -13,6 +13,7 @@ from daskcluster.base.fitting import checkpointed_fit, labelled
 from daskcluster.base.preparing import Prepared, prepare
 from daskcluster.base.result import Result
 from daskcluster.compute.block import Block
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.pairs import Labelled, mean_silhouettes, neighbourhood
 from daskcluster.compute.ties import first_least
 from daskcluster.engine.progress import shown_in_notebooks
@@ -28,8 +29,14 @@ from daskcluster.errors import (
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
 from daskcluster.io.samples import Samples
-from daskcluster.methods.kmeans.lloyd import Run, measure
-from daskcluster.methods.kmeans.method import KMeansMethod, attributes_of, solution_of
+from daskcluster.methods.kmeans.lloyd import Partition, Run, measure
+from daskcluster.methods.kmeans.many import MANY
+from daskcluster.methods.kmeans.method import (
+    KMeansMethod,
+    attributes_of,
+    solution_of,
+    warn_of_empty_clusters,
+)
 from daskcluster.methods.kmeans.restarts import (
     Restart,
     best_restart,
@@ -42,6 +49,7 @@ from daskcluster.methods.kmeans.sampling import Sample
 from daskcluster.methods.select_k import CRITERIA, KEEPS
 from daskcluster.methods.select_k.choice import Choice, best_place
 from daskcluster.methods.select_k.explaining import certainty, explain
+from daskcluster.methods.select_k.patches import examine_patch, rough_silhouette
 from daskcluster.methods.select_k.structure import Evidence, examine, judge, single_weights
 from daskcluster.methods.select_k.valleys import grid_steps
 from daskcluster.methods.select_k.view_field import Shape, ladder_of_views, view_of
@@ -123,14 +131,14 @@ def _choose(
     criterion, view, balance, keep = settings.values()
     recipe = method.recipe(samples)
     check_count("n_init times the number of ks", recipe.n_init * len(ks), most=10 * MOST_RESTARTS)
-    n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks]
+    n_judged = [max(_JUDGED_ROWS, 16 * k) for k in ks if k < MANY] or [_JUDGED_ROWS]
     for_any_k = method.settings() | {"n_clusters": None, "keep": keep}
     with checkpointed_fit("select_k", for_any_k, samples, method) as job:
         if job is not None:
             job.scope = settings | {"k": ks, "view_distance": view_distance}
         prepared = prepare(samples, method, method.needs(samples, ks), job)
         # Each k is judged on the rows of its own search, whichever others are tried.
-        n_examined = [stages_for(prepared, k).search for k in ks]
+        n_examined = [stages_for(prepared, k).search for k in ks if k < MANY]
         sample = sample_of(prepared, sample_sizes(prepared, ks, recipe) + n_examined + n_judged)
         restarts = run_restarts(prepared, ks, recipe, sample, keep_rounds=keep == "best-round")
     kept = [best_restart(restarts[k]) for k in ks]
@@ -160,6 +168,8 @@ def _choose(
 
     results = {}
     for k, restart in zip(ks, kept, strict=True):
+        if k == ks[best]:
+            warn_of_empty_clusters(restart)
         own = replace(method, n_clusters=k, random_state=prepared.seed, checkpoint=None)
         results[k] = (
             labelled(own, prepared, solution_of(prepared, restart, restarts[k]))
@@ -190,9 +200,9 @@ def _examine_each(
 ) -> list[Evidence]:
     take = lru_cache(1)(sample.take)
     steps = grid_steps(prepared.pilot)
-    return [
-        examine(take(n), partition, steps) for n, (_, partition) in zip(sizes, kept, strict=True)
-    ]
+    partitions = [restart.partition for restart in kept]
+    few = [examine(take(n), each, steps) for n, each in zip(sizes, partitions, strict=False)]
+    return few + [examine_patch(prepared, each, steps) for each in partitions[len(few) :]]
 
 
 def _best_shape(shapes: list[Shape], view: float, balance: float) -> int:
@@ -241,17 +251,25 @@ def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[R
     return replace(run, centers=round_.centers, n_iter=n_iter, converged=converged), shapes[best]
 
 
+def _silhouettes(judged: Block, partitions: list[Partition], frame: ReferenceFrame) -> list[float]:
+    few = [partition for partition in partitions if len(partition.centers) < MANY]
+    many = [rough_silhouette(judged, each, frame) for each in partitions[len(few) :]]
+    if not few:
+        return many
+    labellings = np.array([judged.nearest(partition.centers, frame) for partition in few])
+    weights = judged.full_weights()
+    data = Labelled(judged.rows.astype(np.float64), weights, labellings, frame.metric)
+    around = neighbourhood(data, 0, len(weights))
+    return [*mean_silhouettes(data, around, single_weights(weights)), *many]
+
+
 def _score_table(prepared: Prepared, kept: list[Restart], judged: Block) -> pd.DataFrame:
     partitions = [restart.partition for restart in kept]
-    labellings = [judged.nearest(partition.centers, prepared.frame) for partition in partitions]
     metric = prepared.frame.metric
-    weights = judged.full_weights()
-    data = Labelled(judged.rows.astype(np.float64), weights, np.array(labellings), metric)
-    own_weights = single_weights(weights)
     columns = {
         "inertia": [metric.objective(partition.inertia) for partition in partitions],
         "calinski_harabasz": [calinski_harabasz(partition) for partition in partitions],
         "davies_bouldin": [davies_bouldin(partition) for partition in partitions],
-        "silhouette": mean_silhouettes(data, neighbourhood(data, 0, len(weights)), own_weights),
+        "silhouette": _silhouettes(judged, partitions, prepared.frame),
     }
     return pd.DataFrame(columns, pd.Index([len(p.centers) for p in partitions], name="k"))

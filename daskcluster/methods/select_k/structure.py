@@ -55,14 +55,21 @@ class Evidence(NamedTuple):
         return (self.plainness.clip(0, 1) - 0.5).sum() if len(self.plainness) else -np.inf
 
 
-def examine(block: Block, partition: Partition, steps: np.ndarray) -> Evidence:
-    """Judge a partition by a weighted sample of its rows. `steps` come from `grid_steps`."""
+def count_groups(partition: Partition) -> tuple[Evidence, np.ndarray, np.ndarray]:
+    """Return blank evidence; and for clusters with rows, their counts and which are real."""
     sizes, weights = partition.scatter[:2]
     filled = np.flatnonzero(weights > 0)
     # A row of whole-number weight stands for that many equal rows.
     counts = (weights if (weights % 1 == 0).all() else sizes)[filled]
     real = (counts > 1) & ((counts >= _STRAY_ROWS) | (counts >= counts.mean() / 10))
-    blank = Evidence(filled[~real].tolist(), int(real.sum()))
+    return Evidence(filled[~real].tolist(), int(real.sum())), counts, real
+
+
+def examine(block: Block, partition: Partition, steps: np.ndarray) -> Evidence:
+    """Judge a partition by a weighted sample of its rows. `steps` come from `grid_steps`."""
+    blank, counts, real = count_groups(partition)
+    weights = partition.scatter.weights
+    filled = np.flatnonzero(weights > 0)
     means = partition.means[filled]
     between = all_distances(means, means) ** 2
     if blank.n_groups < 2 or len(pairs := neighbours(between, real)) == 0:

@@ -8,7 +8,7 @@ import numpy as np
 
 from daskcluster.compute.ties import first_least
 from daskcluster.methods.kmeans.lloyd import Partition
-from daskcluster.metrics.criteria import radii_and_middles, separations_of
+from daskcluster.metrics.criteria import over_separations, radii_and_middles
 
 
 class Shape(NamedTuple):
@@ -20,7 +20,7 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, partition: Partition) -> "Shape":
         radii, middles = radii_and_middles(partition)
-        return cls(radii, separations_of(middles, partition.p).min(axis=1))
+        return cls(radii, over_separations(middles, partition.p, lambda _, gaps: gaps.min(axis=1)))
 
     def view_field(self, view: float | np.ndarray, balance: float = 0.0) -> np.ndarray:
         """Return G = mean(min(T, D_i) - d_i) - balance * std(d_i) for each T; NaN if k is 1."""

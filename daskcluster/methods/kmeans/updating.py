@@ -1,0 +1,68 @@
+"""Weigh new rows against those that the centres have already seen."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskcluster.base.fitting import labelled
+from daskcluster.base.preparing import Learner, Needs, Preparation, prepare
+from daskcluster.base.preprocessing import Preprocessing
+from daskcluster.base.result import Result
+from daskcluster.errors import InputError
+from daskcluster.methods.kmeans.lloyd import Run, Stop, centers_of, measure
+from daskcluster.methods.kmeans.method import KMeansMethod, masses_of, solution_of
+from daskcluster.methods.kmeans.restarts import Restart
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _AsBefore(Preparation):
+    preprocessing: Preprocessing
+
+    def learners(self) -> dict[str, Learner]:
+        return {
+            name: lambda *_, step=step: (step, None)
+            for name, step in self.preprocessing.steps.items()
+        }
+
+
+def updated(method: KMeansMethod, result: Result, X: Any, weights: Any) -> Result:
+    """Move each centre to the mean of its old rows and its new ones, and label the new."""
+    if method.distance.p != 2 or method.max_size is not None:
+        raise InputError(
+            'partial_fit goes only with metric="euclidean" or "cosine", and without max_size. '
+            "Fit again on all rows, with these centres as init."
+        )
+    old = result.fitted
+    settings = _AsBefore(
+        nan=method.nan,
+        standardize=False,
+        random_state=old["seed_"],
+        preprocessing=Preprocessing.of(old),
+    )
+    prepared = prepare(
+        result.open_new(X, weights=weights), settings, Needs(metric=method.distance, workspace=0)
+    )
+    frame = prepared.frame._replace(keeps_bounds=False)
+    centers = method.rule(old).centers
+    run = Run(centers, Stop(1), n_iter=1, converged=True)
+    (new,) = measure(prepared.dataset, frame, [run])
+    # Models that 0.2 stored have no weights.
+    totals = old.get("cluster_weights_", old["cluster_sizes_"]) + new.scatter.weights
+    shares = new.scatter.weights / np.maximum(totals, 1e-300)
+    means = centers + (new.means - centers) * shares[:, None]
+    run.centers = centers_of(means, frame)
+    kept = Restart(run, *measure(prepared.dataset, frame, [run]))
+    batch = labelled(method, prepared, solution_of(prepared, kept, [kept]))
+    seen = {
+        "cluster_weights_": masses_of(means, totals, method.distance),
+        "cluster_sizes_": old["cluster_sizes_"] + batch.sizes,
+    }
+    inputs = tuple({*result.inputs, *batch.inputs})
+    return replace(
+        batch,
+        fitted=batch.fitted | seen,
+        features=result.features,
+        reading=result.reading,
+        inputs=inputs,
+    )
