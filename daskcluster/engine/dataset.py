@@ -37,19 +37,24 @@ def would_hold(n_bytes: int, workspace: float = 0, scheduler: LocalScheduler | N
 
 
 def _stepped(groups: list[Iterable[Block]], steps: list[Step]) -> Iterator[Block]:
-    for block in chain.from_iterable(groups):
-        for step in steps:
-            block = step(block)
-        yield block
+    blocks: Iterator[Block] = chain.from_iterable(groups)
+    for step in steps:
+        blocks = map(step, blocks)
+    return blocks
 
 
 def _kept(groups: list[Iterable[Block]], steps: list[Step]) -> list[Block]:
     return list(_stepped(groups, steps))
 
 
-def _fold(groups: list[Iterable[Block]], steps: list[Step], work: Any, combine: Any) -> Any:
+def _fold(groups: list[Iterable[Block]], steps: list[Step], work: Any) -> Any:
     function, args = work
-    return reduce(combine, (function(b, *args) for b in _stepped(groups, steps)))
+    return function(_stepped(groups, steps), *args)
+
+
+def over_blocks(blocks: Iterable[Block], function: Any, args: Any, combine: Any) -> Any:
+    # Unlike a loop, `map` lets go of each block before the next is read.
+    return reduce(combine, map(lambda block: function(block, *args), blocks))  # noqa: C417
 
 
 def _per_row(block: Block, function: Callable[..., np.ndarray], missing: float, args: Any) -> Any:
@@ -128,10 +133,8 @@ class Dataset:
         part.transform(name, step)
         return part
 
-    def tasks(
-        self, name: str, work: tuple[Any, tuple], combine: Any, n_tasks: int
-    ) -> tuple[Graph, list[Task]]:
-        """Return a graph, and about so many tasks that each combine a function's results."""
+    def tasks(self, name: str, work: tuple[Any, tuple], n_tasks: int) -> tuple[Graph, list[Task]]:
+        """Return a graph, and about so many tasks that each call a function on their blocks."""
         if self.held and self._steps:  # only now, so that rows are held once, as last transformed
             self._hold(self._last_step)
         graph, groups = self._groups(n_tasks)
@@ -142,7 +145,7 @@ class Dataset:
             graph.update((node.key, node) for node in nodes)
             shared = [TaskRef(node.key) for node in nodes]
         prefix = unique_name(name)
-        return graph, [Task((prefix, i), _fold, g, *shared, combine) for i, g in enumerate(groups)]
+        return graph, [Task((prefix, i), _fold, g, *shared) for i, g in enumerate(groups)]
 
     def reduce(
         self,
@@ -153,9 +156,17 @@ class Dataset:
         result_bytes: int = 0,
     ) -> Value:
         """Combine `function(block, *args)` over the blocks, in one round and a fixed order."""
+        return self.fold(
+            name, over_blocks, function, args, combine, combine=combine, result_bytes=result_bytes
+        )
+
+    def fold(
+        self, name: str, function: Callable[..., Value], *args: Any, combine: Any, result_bytes: int
+    ) -> Value:
+        """Like `reduce`, for a function that takes all of a task's blocks, one after another."""
         is_heavy = result_bytes > _HEAVY_BYTES
         n_tasks = self.scheduler.n_threads * (1 if is_heavy else TASKS_EACH)
-        graph, leaves = self.tasks(name, (function, args), combine, n_tasks)
+        graph, leaves = self.tasks(name, (function, args), n_tasks)
         return self.scheduler.reduce(name, graph, leaves, combine, 2 if is_heavy else FAN_IN)
 
     @idle_threads_helping()

@@ -82,6 +82,13 @@ def _thread_given_up() -> Iterator[None]:
         rejoin()
 
 
+def _can_go_on(workers: list[dict[str, Any]]) -> bool:
+    """A paused worker keeps the tasks that it was given, while the others stand idle."""
+    running = [worker for worker in workers if worker["status"] != "paused"]
+    is_busy = any(worker["metrics"].get("task_counts", {}).get("executing") for worker in running)
+    return is_busy or 0 < len(running) == len(workers)
+
+
 class ClusterScheduler(LocalScheduler):
     _round_work = 10**10
     bundles_tasks = True
@@ -113,7 +120,7 @@ class ClusterScheduler(LocalScheduler):
             with suppress(Exception):  # the main thread reports a lost scheduler
                 while not done.wait(min(seconds / 4, 10)):
                     workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
-                    if any(worker["status"] != "paused" for worker in workers):
+                    if _can_go_on(list(workers)):
                         last_seen = time.monotonic()
                     elif time.monotonic() - last_seen > seconds:
                         deserted.set()
@@ -126,7 +133,7 @@ class ClusterScheduler(LocalScheduler):
         except BaseException:
             if deserted.is_set():
                 raise ClusterError(
-                    f"Every worker was lost, or paused for lack of memory, for {seconds:g} "
+                    f"The workers were lost, or paused for lack of memory, for {seconds:g} "
                     "seconds. Run the job again; with a checkpoint it carries on."
                 ) from None
             if self._client.status == "running":

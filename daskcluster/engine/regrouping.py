@@ -9,13 +9,13 @@ from typing import Any
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskcluster.compute.block import Block
-from daskcluster.engine.blocking import BLOCK_BYTES
-from daskcluster.engine.dataset import TASKS_EACH, Dataset, would_hold
+from daskcluster.engine.dataset import TASKS_EACH, Dataset, over_blocks, would_hold
 from daskcluster.engine.graphs import Graph, literal, unique_name
 from daskcluster.engine.journal import current_journal
 from daskcluster.engine.scheduler import active_scheduler, runs_on_threads
 from daskcluster.engine.tasks import blas_threads, recalled
 
+_TABLE_BYTES = 2**23  # the shuffle holds several copies of each table in flight
 Cut = Callable[[Block], dict[int, Any]]  # a block's piece for each key
 Pieces = list[tuple[int, int, Any]]  # each with its key, and its block's first row
 Arguments = Mapping[int, tuple[Any, ...]]
@@ -43,11 +43,14 @@ def _as_table(pieces: Pieces) -> Any:
 
 
 def _work_on_table(table: Any, work: tuple[Any, Arguments]) -> dict[int, Any]:
+    import pyarrow as pa
+
     function, arguments = work
     results = {}
     for key in table.key.unique().tolist():
         (pieces,) = _by_key(list(map(pickle.loads, table.piece[table.key == key]))).values()
         results[key] = function(pieces, *arguments[key])
+    pa.default_memory_pool().release_unused()  # or a small worker stays full of the shuffle
     return results
 
 
@@ -55,17 +58,21 @@ def _work_on_group(groups: dict[int, list[Any]], function: Any, key: int, args: 
     return {key: function(groups.pop(key), *args)}
 
 
-def _shuffled(name: str, dataset: Dataset, cut: Any, n_tasks: int) -> tuple[Graph, list[Any]]:
+def _shuffled(
+    name: str, dataset: Dataset, cut: Any, n_tasks: int, n_keys: int
+) -> tuple[Graph, list[Any]]:
     """Return a graph, with the keys of tables that each have every piece of their groups."""
     import dask.dataframe as dd
 
-    graph, leaves = dataset.tasks(f"cut-for-{name}", (cut, ()), list.__add__, n_tasks)
+    graph, leaves = dataset.tasks(
+        f"cut-for-{name}", (over_blocks, (cut, (), list.__add__)), n_tasks
+    )
     graph.update((leaf.key, Task(leaf.key, _as_table, leaf)) for leaf in leaves)
     prefix = unique_name("pieces")
     table = dd.from_graph(
         graph, _as_table([]), (None,) * (len(leaves) + 1), [leaf.key for leaf in leaves], prefix
     )
-    table = table.shuffle("key", npartitions=n_tasks).optimize()
+    table = table.shuffle("key", npartitions=min(n_tasks, 2 * n_keys)).optimize()
     return dict(table.__dask_graph__()), table.__dask_keys__()
 
 
@@ -106,8 +113,8 @@ def run_by_key(
             if key in groups
         ]
     else:
-        n_tasks = max(TASKS_EACH * dataset.scheduler.n_threads, n_bytes // BLOCK_BYTES)
-        graph, tables = _shuffled(name, dataset, pieces_of, n_tasks)
+        n_tasks = max(TASKS_EACH * dataset.scheduler.n_threads, n_bytes // _TABLE_BYTES)
+        graph, tables = _shuffled(name, dataset, pieces_of, n_tasks, len(left))
         graph[prefix] = DataNode(prefix, (function, left))
         tasks = [
             Task((prefix, i), _work_on_table, TaskRef(key), TaskRef(prefix))

@@ -118,7 +118,7 @@ def own_cluster():
 
 @pytest.mark.parametrize(
     ("victim", "message"),
-    [("scheduler", "scheduler was lost"), ("worker", "Every worker was lost")],
+    [("scheduler", "scheduler was lost"), ("worker", "workers were lost")],
 )
 def test_a_lost_cluster_is_one_clear_line(victim, message, expected):
     with own_cluster() as processes:

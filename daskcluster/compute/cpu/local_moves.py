@@ -4,6 +4,7 @@ The test is Hartigan's: a row goes where the SSE would be least once both means 
 many features a row holds its own small cluster's mean so near that Lloyd's test seldom lets it go.
 """
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +76,27 @@ class _Scratch(NamedTuple):
     trial_of: np.ndarray  # (k,) int32, or -1
     offsets: np.ndarray  # for `add_row`, like the next
     tallies: np.ndarray
+
+    @classmethod
+    def for_rows(cls, block: Block, search: CenterSearch, around: Surroundings) -> "_Scratch":
+        n_clusters = len(search.centers)
+        tried = around.trials.clusters
+        trial_of = np.full(n_clusters, -1, np.int32)
+        trial_of[tried] = np.arange(len(tried))
+        offsets, tallies = empty_sums(
+            block.rows, block.weights, n_clusters + len(tried), search.frame.has_ties
+        )
+        return cls(
+            listed=np.zeros(LANES * around.neighbours.shape[1] + padded(BATCH), np.int32),
+            lanes_of=np.zeros(n_clusters, np.int32),
+            scores=aligned_zeros((BATCH, LANES), np.float32),
+            terms=aligned_zeros((2, LANES), np.float32),
+            costs=np.zeros(LANES),
+            errors=np.zeros(n_clusters),
+            trial_of=trial_of,
+            offsets=offsets,
+            tallies=tallies,
+        )
 
 
 @helper
@@ -180,35 +202,17 @@ def _move_rows(
                 add_row(rows, space.basis, row, weight, scratch.offsets, scratch.tallies, own[lane])
 
 
-def move_rows(
-    block: Block, labels: np.ndarray, search: CenterSearch, around: Surroundings
-) -> Moves:
-    rows = frozen(block.rows)
-    n_clusters = len(search.centers)
-    tried = around.trials.clusters
-    offsets, tallies = empty_sums(
-        rows, block.weights, n_clusters + len(tried), search.frame.has_ties
-    )
-    scratch = _Scratch(
-        listed=np.zeros(LANES * around.neighbours.shape[1] + padded(BATCH), np.int32),
-        lanes_of=np.zeros(n_clusters, np.int32),
-        scores=aligned_zeros((BATCH, LANES), np.float32),
-        terms=aligned_zeros((2, LANES), np.float32),
-        costs=np.zeros(LANES),
-        errors=np.zeros(n_clusters),
-        trial_of=np.full(n_clusters, -1, np.int32),
-        offsets=offsets,
-        tallies=tallies,
-    )
-    scratch.trial_of[tried] = np.arange(len(tried))
+def _move_block(
+    block: Block, labels: np.ndarray, search: CenterSearch, around: Surroundings, scratch: _Scratch
+) -> np.ndarray:
     order = order_by_label(labels)
     moved = labels[order]
     packer = Packer(search.frame)
     _move_rows(
-        rows,
+        frozen(block.rows),
         np.append(order, np.zeros(2 * _SLICE_ROWS + LANES, np.int32)),  # fetching looks ahead
         weights_or_empty(block.weights),
-        packer.space_for(rows[:_SLICE_ROWS]),
+        packer.space_for(block.rows[:_SLICE_ROWS]),
         packer.scratch,
         search.table,
         Surroundings(
@@ -219,6 +223,23 @@ def move_rows(
     )
     labels = np.empty_like(moved)
     labels[order] = moved
+    return labels
+
+
+def move_rows(
+    blocks: Iterable[Block],
+    labels_of: Callable[[Block], np.ndarray],
+    search: CenterSearch,
+    around: Surroundings,
+) -> Moves:
+    """The blocks share one table of totals, which may be larger than any of them."""
+    scratch = None
+    labels = []
+    for block in blocks:
+        scratch = scratch or _Scratch.for_rows(block, search, around)
+        labels.append((block.start, _move_block(block, labels_of(block), search, around, scratch)))
+        del block  # before the next is read
+    assert scratch is not None
     return Moves(
-        as_totals(offsets, tallies, rows.shape[1]), scratch.errors, [(block.start, labels)]
+        as_totals(scratch.offsets, scratch.tallies, search.centers.shape[1]), scratch.errors, labels
     )

@@ -24,6 +24,7 @@ from daskcluster.compute.simd.vectors import lanes
 _CACHE_BYTES = 6 * 2**20
 _SLAB_BYTES = 2**18
 _SLICE_BYTES = 2**20  # of rows
+_NO_HINTS = np.empty((0, 0), np.int32)
 
 
 def outgrows_cache(n_clusters: int, n_features: int) -> bool:
@@ -65,12 +66,18 @@ def _search_slice(
     table: CenterTable,
     slab: int,
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    hints: np.ndarray,
     found: Nearest,
 ) -> None:
     packed = packed_slice(space, rows, space.order, len(rows), packing)
     listed, scores, bars = scratch
     bars[: len(rows)] = np.inf
     bars[len(rows) :] = -np.inf
+    for row, likely in enumerate(hints):
+        farthest = 0.0
+        for center in likely:
+            farthest = max(farthest, squared_distance(rows, row, table.centers, center))
+        bars[row] = bar_for(packed, row, farthest)
     for first in range(0, len(table.centers), slab):
         for tile in range(len(packed.tiles)):
             probe = probe_tile(packed, tile, table)
@@ -86,7 +93,8 @@ def _search_slice(
                             square = squared_distance(rows, row, table.centers, center)
                             if square < found.squares[row, -1]:
                                 _enter(found, row, center, square)
-                                bars[row] = bar_for(packed, row, found.squares[row, -1])
+                                bar = bar_for(packed, row, found.squares[row, -1])
+                                bars[row] = min(bar, bars[row])
                         close >>= 1
                         row += 1
 
@@ -111,8 +119,11 @@ class CenterSearch:
         move_centers(table, Mover(self.centers, packer.space_for(self.centers), packer.scratch))
         return table
 
-    def nearest(self, rows: np.ndarray, n: int = 1) -> Nearest:
-        """Exact ties go to the first centre."""
+    def nearest(self, rows: np.ndarray, n: int = 1, hints: np.ndarray = _NO_HINTS) -> Nearest:
+        """Exact ties go to the first centre.
+
+        hints : (n_rows, n) int32, distinct centres near each row; they only save time
+        """
         found = Nearest(np.full((len(rows), n), -1, np.int32), np.full((len(rows), n), np.inf))
         rows = frozen(rows)
         packer = Packer(self.frame)
@@ -124,5 +135,14 @@ class CenterSearch:
         for start in range(0, len(rows), step):
             span = slice(start, start + step)
             part = Nearest(found.labels[span], found.squares[span])
-            _search_slice(rows[span], space, packer.scratch, self.table, slab, scratch, part)
+            _search_slice(
+                rows[span],
+                space,
+                packer.scratch,
+                self.table,
+                slab,
+                scratch,
+                frozen(hints[span]),
+                part,
+            )
         return found

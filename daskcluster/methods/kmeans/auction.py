@@ -10,7 +10,7 @@ import numpy as np
 
 from daskcluster.compute.simd.jit import compiled, frozen, helper
 
-_LEAST_RAISE = 2e-3  # of the mean cost. It grows for a row that is often turned out.
+_LEAST_RAISE = 5e-3  # of the mean cost. It grows for a row that is often turned out.
 _GIVING_UP = 16  # mean costs beyond its last candidate's, at which a row leaves the auction
 
 
@@ -78,7 +78,7 @@ def _run_auction(
             if labels[row] < 0:
                 break
             bid = seats.prices[labels[row]] + second - best + raises[row] * unit
-            raises[row] *= 1.2
+            raises[row] *= 2.0
             row = _seat(seats, labels[row], row, bid)
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
@@ -9,7 +10,7 @@ from dask.utils import format_bytes
 from daskcluster.base.preparing import Prepared
 from daskcluster.compute.block import Block, in_row_order
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
-from daskcluster.compute.cpu.search import CenterSearch
+from daskcluster.compute.cpu.search import CenterSearch, Nearest
 from daskcluster.compute.cpu.totals import Totals, total_by_label
 from daskcluster.compute.distances import Scatter, scatter
 from daskcluster.compute.draws import Purpose, generator
@@ -18,10 +19,10 @@ from daskcluster.engine.progress import logger
 from daskcluster.engine.resources import usable_memory
 from daskcluster.errors import InputError
 from daskcluster.methods.kmeans.auction import auction
-from daskcluster.methods.kmeans.lloyd import Partition, Run, centers_of
+from daskcluster.methods.kmeans.lloyd import Partition, Restart, Run, centers_of
 from daskcluster.methods.kmeans.many import MANY
-from daskcluster.methods.kmeans.many.mending import Mending, mend, mended
-from daskcluster.methods.kmeans.many.splitting import Draft, labels_of
+from daskcluster.methods.kmeans.many.mending import Mending, find_neighbours, mend, mended
+from daskcluster.methods.kmeans.many.splitting import Draft, labels_of, labels_of_input
 
 _CANDIDATES = 4  # clusters that a row may bid for
 _AUCTIONS = 4  # rows that are left after so many go wherever there is room
@@ -51,10 +52,14 @@ def _label_block(block: Block, frame: ReferenceFrame, run: Run) -> list[tuple]:
     return [(block.start, numbers, block.nearest(run.centers, frame, run.key))]
 
 
-def _follow_crowds(prepared: Prepared, run: Run, partition: Partition, max_size: int) -> Draft:
+def _follow_crowds(prepared: Prepared, kept: Restart, max_size: int) -> Draft:
     """Take rounds of mending, whose swaps split the clusters that are too large."""
+    run, partition, labels = kept
 
     def start() -> Draft:
+        if labels is not None:
+            numbers = np.flatnonzero(labels >= 0)
+            return Draft(partition.means, partition.scatter.weights, numbers, labels[numbers])
         parts = prepared.dataset.reduce(
             "label-rows", _label_block, prepared.frame, run, combine=list.__add__
         )
@@ -73,12 +78,25 @@ def _follow_crowds(prepared: Prepared, run: Run, partition: Partition, max_size:
     return mended("following-crowds", start, take_round, is_done).draft
 
 
-def _list_candidates(block: Block, search: CenterSearch, waiting: np.ndarray | None) -> list[tuple]:
-    if waiting is not None:
-        block = block.without(~np.isin(block.row_numbers(np.arange(len(block.rows))), waiting))
-    labels, squares = search.nearest(block.rows, min(_CANDIDATES, len(search.centers)))
-    costs = squares * search.frame.scale**2 * block.full_weights()[:, None]
-    return [(block.start, labels, costs)]
+def _priced(block: Block, search: CenterSearch, found: Nearest) -> list[tuple]:
+    costs = found.squares * search.frame.scale**2 * block.full_weights()[:, None]
+    return [(block.start, found.labels, costs)]
+
+
+def _list_for_all(
+    block: Block,
+    search: CenterSearch,
+    neighbours: np.ndarray,
+    numbers: np.ndarray,
+    labels: np.ndarray,
+) -> list[tuple]:
+    hints = neighbours[labels_of(block, numbers, labels)]
+    return _priced(block, search, search.nearest(block.rows, hints.shape[1], hints))
+
+
+def _list_for_some(block: Block, search: CenterSearch, numbers: np.ndarray) -> list[tuple]:
+    block = block.without(~np.isin(block.row_numbers(np.arange(len(block.rows))), numbers))
+    return _priced(block, search, search.nearest(block.rows, min(_CANDIDATES, len(search.centers))))
 
 
 def _share_out(prepared: Prepared, draft: Draft, max_size: int) -> np.ndarray:
@@ -89,10 +107,12 @@ def _share_out(prepared: Prepared, draft: Draft, max_size: int) -> np.ndarray:
     for number in range(_AUCTIONS):
         with_room = np.flatnonzero(room).astype(np.int32)
         search = CenterSearch(centers[with_room], prepared.frame)
-        wanted = draft.numbers[waiting] if number else None
-        parts = prepared.dataset.reduce(
-            "list-candidates", _list_candidates, search, wanted, combine=list.__add__
-        )
+        listing: Any = partial(prepared.dataset.reduce, "list-candidates", combine=list.__add__)
+        if number == 0:
+            neighbours = find_neighbours(search, _CANDIDATES)
+            parts = listing(_list_for_all, search, neighbours, draft.numbers, draft.labels)
+        else:
+            parts = listing(_list_for_some, search, draft.numbers[waiting])
         candidates, costs = in_row_order(parts)
         places = auction(candidates, costs, room[with_room])
         labels[waiting[places >= 0]] = with_room[places[places >= 0]]
@@ -138,11 +158,10 @@ def _step(prepared: Prepared, draft: Draft, max_size: int) -> tuple[Draft, Scatt
     )
 
 
-def cap_sizes(
-    prepared: Prepared, run: Run, partition: Partition, max_size: int, tol: float
-) -> tuple[Run, Partition, np.ndarray]:
-    """Return the run as it goes on under the cap, its clusters, and every row's label."""
-    draft = _follow_crowds(prepared, run, partition, max_size)
+def cap_sizes(prepared: Prepared, kept: Restart, max_size: int, tol: float) -> Restart:
+    """Return the run as it goes on under the cap."""
+    run = kept.run
+    draft = _follow_crowds(prepared, kept, max_size)
     share = tol * (50 if len(run.centers) >= MANY else 10)  # as a step costs more
     for n_steps in count(1):
         before = draft.means
@@ -152,7 +171,8 @@ def cap_sizes(
         if (converged := bool(gain <= share * spread.costs.sum())) or n_steps >= run.stop.max_iter:
             break
     centers = centers_of(draft.means, prepared.frame)
-    labels = np.full(prepared.samples.shape[0], -1, np.int32)
-    labels[draft.numbers] = draft.labels
+    labels = labels_of_input(prepared, draft.numbers, draft.labels)
     capped = Run(centers, run.stop, n_iter=run.n_iter + n_steps, converged=converged)
-    return capped, Partition(centers, draft.means, spread, spread, draft.means, 2.0), labels
+    return Restart(
+        capped, Partition(centers, draft.means, spread, spread, draft.means, 2.0), labels
+    )

@@ -75,6 +75,12 @@ class Run:
         self.converged = bool(small and not shifts[weights == 0].any())  # a reseeded one goes on
 
 
+class Restart(NamedTuple):
+    run: Run
+    partition: Partition  # under the run's final centres
+    labels: np.ndarray | None = None  # of every row of the input, if the run has them
+
+
 def _starts(runs: Sequence[Run]) -> Starts:
     return [(run.key, run.centers) for run in runs]
 
@@ -112,6 +118,11 @@ def _find_farthest(
     return shortlists
 
 
+def distinct_rows(rows: np.ndarray) -> np.ndarray:
+    """Keep the first of each kind, in their order."""
+    return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+
+
 def _reseed(
     rows: Rows, frame: ReferenceFrame, short: Sequence[tuple[Run, np.ndarray, np.ndarray]]
 ) -> None:
@@ -120,9 +131,8 @@ def _reseed(
     starts = _starts([run for run, _, _ in short])
     found = rows.reduce("reseed", _find_farthest, frame, starts, limit, combine=merge_each)
     for (_, centers, empty), farthest in zip(short, found, strict=True):
-        candidates = farthest.rows[: 64 + 4 * len(empty)]
-        distinct = np.sort(np.unique(candidates, axis=0, return_index=True)[1])[: len(empty)]
-        centers[empty[: len(distinct)]] = candidates[distinct]
+        distinct = distinct_rows(farthest.rows[: 64 + 4 * len(empty)])[: len(empty)]
+        centers[empty[: len(distinct)]] = distinct
 
 
 def centers_of(means: np.ndarray, frame: ReferenceFrame) -> np.ndarray:

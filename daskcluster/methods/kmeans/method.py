@@ -82,8 +82,8 @@ class KMeansMethod(Method):
         if self.max_size is None or kept.partition.scatter.sizes.max() <= self.max_size:
             warn_of_empty_clusters(kept)
             return solution_of(prepared, kept, restarts)
-        run, partition, labels = capping.cap_sizes(prepared, *kept, self.max_size, self.tol)
-        return Solution(attributes_of(prepared, Restart(run, partition), restarts), k, labels)
+        kept = capping.cap_sizes(prepared, kept, self.max_size, self.tol)
+        return Solution(attributes_of(prepared, kept, restarts), k, kept.labels)
 
     def rule(self, fitted: Fitted) -> CenterRule:
         centers = np.ascontiguousarray(fitted["cluster_centers_"], np.float64)
@@ -150,7 +150,7 @@ def masses_of(means: np.ndarray, weights: np.ndarray, metric: Metric) -> np.ndar
 
 
 def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Fitted:
-    run, partition = kept
+    run, partition, _ = kept
     undo = prepared.preprocessing.undo
     objective = prepared.frame.metric.objective
     fitted = {
@@ -170,7 +170,7 @@ def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]
 
 
 def warn_of_empty_clusters(kept: Restart) -> None:
-    run, partition = kept
+    run, partition, _ = kept
     n_clusters = len(partition.centers)
     if (n_found := np.count_nonzero(partition.scatter.weights)) < n_clusters:
         cause = "the data has no more distinct rows" if run.converged else "max_iter is too low"
@@ -178,10 +178,9 @@ def warn_of_empty_clusters(kept: Restart) -> None:
 
 
 def solution_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Solution:
-    run, partition = kept
+    run, partition, labels = kept
     n_clusters = len(partition.centers)
-    labels = None
-    if prepared.samples.in_memory:  # its blocks remember them
+    if labels is None and prepared.samples.in_memory:  # its blocks remember them
         nearest = partial(
             Block.nearest, centers=partition.centers, frame=prepared.frame, run=run.key
         )

@@ -19,7 +19,7 @@ from daskcluster.engine.progress import logger
 from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
 from daskcluster.engine.tasks import Units, run_each
 from daskcluster.errors import InputError
-from daskcluster.methods.kmeans.lloyd import Partition, Run, Stop, descend, measure, step
+from daskcluster.methods.kmeans.lloyd import Partition, Restart, Run, Stop, descend, measure, step
 from daskcluster.methods.kmeans.many import MANY
 from daskcluster.methods.kmeans.many.search import search_many
 from daskcluster.methods.kmeans.run_journal import RunJournal
@@ -35,11 +35,6 @@ class Recipe(NamedTuple):
     n_init: int
     max_iter: int
     tol: float
-
-
-class Restart(NamedTuple):
-    run: Run
-    partition: Partition  # under the run's final centres
 
 
 def is_split(n_clusters: int, recipe: Recipe, metric: Metric) -> bool:
@@ -165,7 +160,6 @@ def _finish(
     keep_rounds: bool = False,
 ) -> dict[Any, tuple[Run, Partition]]:
     """Iterate on all rows until the runs stop, and measure their clusters."""
-    unchecked = [run for run in runs if run.converged and not frame.keeps_bounds]
     while live := [run for run in runs if not run.finished]:
         step(prepared.dataset, frame, live, keep_rounds)
         journal.note(live)
@@ -173,9 +167,6 @@ def _finish(
         n_moving = sum(not run.converged for run in runs)
         logger.info("iteration %d: %d of %s moving", n_iter, n_moving, _count_runs(len(runs)))
     partitions = measure(prepared.dataset, frame, runs)
-    if unchecked and not partitions[0].scatter.weights.all():  # a step gives those a new start
-        runs[0].converged = False
-        return _finish(prepared, frame, runs, journal)
     journal.note(runs, partitions)
     return {run.key: (run, partition) for run, partition in zip(runs, partitions, strict=True)}
 
@@ -190,26 +181,25 @@ def run_restarts(
 ) -> dict[int, list[Restart]]:
     """Return every restart for each k. A given `sample` must hold what `sample_sizes` asks for."""
     keys = [(k, restart) for k in ks for restart in range(recipe.n_init)]
+    metric = prepared.frame.metric
     with RunJournal() as journal:
         states: dict[Any, Any] = {key: journal.recall(key) for key in keys if key in journal}
-        new = [key for key in keys if key not in states]
-        if few := [key for key in new if not is_split(key[0], recipe, prepared.frame.metric)]:
-            started = _new_runs(prepared, sample, few, recipe)
+        new = [key for key in keys if key not in states and not is_split(key[0], recipe, metric)]
+        if new:
+            started = _new_runs(prepared, sample, new, recipe)
             states |= {run.key: (run, None) for run in started}
             journal.note(started)
         runs = [run for run, partition in states.values() if partition is None]
-        split = [run for run in runs if is_split(len(run.centers), recipe, prepared.frame.metric)]
-        if runs := [run for run in runs if run not in split]:
+        if runs := [run for run in runs if not is_split(len(run.centers), recipe, metric)]:
             states |= _finish(prepared, prepared.frame, runs, journal, keep_rounds)
-        # One at a time, since each needs its centres several times over.
-        for key in [run.key for run in split] + [key for key in new if key not in few]:
-            run = (
-                states[key][0]
-                if key in states
-                else search_many(prepared, *key, max_iter=recipe.max_iter, tol=recipe.tol)
-            )
-            journal.note([run])
-            states |= _finish(prepared, prepared.frame._replace(keeps_bounds=False), [run], journal)
+        # The rest go one at a time, since each needs its centres several times over.
+        for key in keys:
+            if key not in states:
+                found = search_many(prepared, *key, max_iter=recipe.max_iter, tol=recipe.tol)
+                states[key] = found if isinstance(found, Restart) else (found, None)
+            if states[key][1] is None:
+                frame = prepared.frame._replace(keeps_bounds=False)
+                states |= _finish(prepared, frame, [states[key][0]], journal)
     return {k: [Restart(*states[k, restart]) for restart in range(recipe.n_init)] for k in ks}
 
 

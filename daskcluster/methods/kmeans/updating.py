@@ -10,9 +10,8 @@ from daskcluster.base.preparing import Learner, Needs, Preparation, prepare
 from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.base.result import Result
 from daskcluster.errors import InputError
-from daskcluster.methods.kmeans.lloyd import Run, Stop, centers_of, measure
+from daskcluster.methods.kmeans.lloyd import Restart, Run, Stop, centers_of, measure
 from daskcluster.methods.kmeans.method import KMeansMethod, masses_of, solution_of
-from daskcluster.methods.kmeans.restarts import Restart
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -52,7 +51,7 @@ def updated(method: KMeansMethod, result: Result, X: Any, weights: Any) -> Resul
     shares = new.scatter.weights / np.maximum(totals, 1e-300)
     means = centers + (new.means - centers) * shares[:, None]
     run.centers = centers_of(means, frame)
-    kept = Restart(run, *measure(prepared.dataset, frame, [run]))
+    kept = Restart(run, measure(prepared.dataset, frame, [run])[0])
     batch = labelled(method, prepared, solution_of(prepared, kept, [kept]))
     seen = {
         "cluster_weights_": masses_of(means, totals, method.distance),

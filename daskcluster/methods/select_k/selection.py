@@ -243,7 +243,7 @@ def _fixed_view(view: Any, prepared: Prepared) -> float:
 
 def _best_round(restarts: list[Restart], view: float, balance: float) -> tuple[Run, Shape]:
     """Return the round of highest G, as if its run had stopped at that round's centres."""
-    rounds = [(run, i, round_) for run, _ in restarts for i, round_ in enumerate(run.rounds)]
+    rounds = [(run, i, round_) for run, *_ in restarts for i, round_ in enumerate(run.rounds)]
     shapes = [Shape.of(round_) for *_, round_ in rounds]
     best = _best_shape(shapes, view, balance)
     run, n_iter, round_ = rounds[best]

@@ -1,12 +1,13 @@
 """Mend the seams between groups, in rounds that move rows among neighbouring clusters only."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.compute.block import Block, in_row_order
+from daskcluster.compute.block import in_row_order
 from daskcluster.compute.cpu.local_moves import Moves, Surroundings, Trials, move_rows
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.cpu.search import CenterSearch
@@ -85,16 +86,6 @@ def _pulls(draft: Draft, frame: ReferenceFrame) -> np.ndarray:
     return 1 / np.maximum(masses, 1e-300)
 
 
-def _move_block(
-    block: Block,
-    search: CenterSearch,
-    around: Surroundings,
-    numbers: np.ndarray,
-    labels: np.ndarray,
-) -> Moves:
-    return move_rows(block, labels_of(block, numbers, labels), search, around)
-
-
 def _reach_far(before: np.ndarray, after: np.ndarray, neighbours: np.ndarray) -> bool:
     """Tell whether so many moves went to the ends of the lists that longer ones would find more."""
     moved = np.flatnonzero(before != after)
@@ -118,13 +109,12 @@ def mend(
     if wear >= 1:
         neighbours = find_neighbours(search, n_wanted)
         wear = 0.0
-    moves = rows.reduce(
+    moves = rows.fold(
         "mend-seams",
-        _move_block,
+        move_rows,
+        partial(labels_of, numbers=draft.numbers, labels=draft.labels),
         search,
         Surroundings(neighbours, _pulls(draft, frame), trials),
-        draft.numbers,
-        draft.labels,
         combine=Moves.merge,
         result_bytes=draft.means.nbytes,
     )

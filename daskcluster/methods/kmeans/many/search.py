@@ -6,17 +6,23 @@ from daskcluster.base.preparing import Prepared
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
-from daskcluster.methods.kmeans.lloyd import Run, Stop, centers_of
+from daskcluster.methods.kmeans.lloyd import Restart, Run, Stop, centers_of
 from daskcluster.methods.kmeans.many.mending import mend, mended
-from daskcluster.methods.kmeans.many.splitting import drawn_rows, find_groups, solve_groups
+from daskcluster.methods.kmeans.many.settling import settle
+from daskcluster.methods.kmeans.many.splitting import (
+    drawn_rows,
+    find_groups,
+    labels_of_input,
+    solve_groups,
+)
 
 _SLACK = 20  # times `tol`. Gains shrink slowly here, and a pass over all rows is dear.
 
 
 def search_many(
     prepared: Prepared, n_clusters: int, restart: int, *, max_iter: int, tol: float
-) -> Run:
-    """Return a run that is finished, or that has yet to meet the rows that were not drawn."""
+) -> Run | Restart:
+    """Return a finished restart, or a run that has yet to meet the rows that were not drawn."""
     name = f"{n_clusters}-{restart}"
     groups = once(f"groups-{name}", partial(find_groups, prepared, n_clusters, restart))
     drawn = drawn_rows(prepared, groups)
@@ -31,7 +37,10 @@ def search_many(
     )
     stop = Stop(max_iter, gain=_SLACK * tol * state.errors[-1])
     run = Run(centers_of(state.draft.means, prepared.frame), stop, (n_clusters, restart))
-    if groups.are_whole:
-        run.n_iter = len(state.errors)
-        run.converged = state.has_settled(_SLACK * tol)
-    return run
+    if not groups.are_whole:
+        return run
+    partition, labels = once(f"settled-{name}", partial(settle, prepared, state.draft))
+    run.centers = partition.centers
+    run.n_iter = len(state.errors)
+    run.converged = state.has_settled(_SLACK * tol)
+    return Restart(run, partition, labels_of_input(prepared, state.draft.numbers, labels))

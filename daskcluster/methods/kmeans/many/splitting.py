@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskcluster.base.preparing import Prepared
-from daskcluster.compute.block import Block
+from daskcluster.compute.block import Block, in_row_order
 from daskcluster.compute.cpu.assign import nearest_centers
 from daskcluster.compute.cpu.packing import order_by_label
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
@@ -17,12 +17,14 @@ from daskcluster.compute.stored_types import stored_as
 from daskcluster.compute.ties import rounded
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.regrouping import run_by_key
-from daskcluster.methods.kmeans.lloyd import DESCENT, descend
+from daskcluster.methods.kmeans.lloyd import centers_of, descend
 from daskcluster.methods.kmeans.sampling import draw_sample, sample_type
 from daskcluster.methods.kmeans.seeding import kmeans_plus_plus
 
 ROWS_EACH = 128  # drawn for each group at first, and then for each cluster
 _SEEDING_VALUES = 1024  # for each cluster
+_SOLVING_VALUES = 4096
+_LEAST_SOLVED = 24  # rows for each cluster
 _GROUP_STEPS = 10
 _CLUSTER_STEPS = 3  # the mending moves rows anyway
 
@@ -58,6 +60,13 @@ class Draft(NamedTuple):
 def labels_of(block: Block, numbers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return a block's part of a draft's labels."""
     return labels[numbers.searchsorted(block.start) :][: len(block.rows)]
+
+
+def labels_of_input(prepared: Prepared, numbers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return a draft's labels with -1 for the rows that were left out."""
+    whole = np.full(prepared.samples.shape[0], -1, np.int32)
+    whole[numbers] = labels
+    return whole
 
 
 def _count_groups(n_clusters: int) -> int:
@@ -125,59 +134,63 @@ def drawn_rows(prepared: Prepared, groups: Groups) -> Dataset:
     return prepared.dataset.part("draw-rows", draw, n_bytes)
 
 
-class _Piece:
-    """A block's rows of one group, which are copied only once they are needed or have to travel."""
-
-    def __init__(self, block: Block, picks: np.ndarray, dtype: np.dtype) -> None:
-        self._rows = block.rows
-        self._picks = picks
-        self._dtype = dtype
-        self._weights = np.ones(len(picks)) if block.weights is None else block.weights[picks]
-        self._numbers = block.row_numbers(picks)
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        rows = self._rows.take(self._picks, 0).astype(self._dtype, copy=False)
-        return iter((rows, self._weights, self._numbers))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, (tuple(self),)
+def _by_group(block: Block) -> Iterator[tuple[int, np.ndarray]]:
+    parts = np.split(order_by_label(block.labels), np.bincount(block.labels).cumsum()[:-1])
+    return ((group, picks) for group, picks in enumerate(parts) if len(picks))
 
 
-def _cut(block: Block, dtype: np.dtype) -> dict[int, _Piece]:
-    order = order_by_label(block.labels)
-    parts = np.split(order, np.bincount(block.labels).cumsum()[:-1])
-    return {group: _Piece(block, picks, dtype) for group, picks in enumerate(parts) if len(picks)}
+def _cut(block: Block, rates: np.ndarray, key: int, dtype: np.dtype) -> dict[int, tuple]:
+    weights = block.full_weights()
+    is_solved = row_uniforms(block, key) < rates[block.labels]
+    solved = ((group, picks[is_solved[picks]]) for group, picks in _by_group(block))
+    return {
+        group: (block.rows.take(picks, 0).astype(dtype, copy=False), weights[picks])
+        for group, picks in solved
+        if len(picks)
+    }
 
 
-def _solve_group(pieces: list[Any], frame: ReferenceFrame, n_clusters: int, key: int) -> Draft:
-    rows, weights, numbers = map(np.concatenate, zip(*pieces, strict=True))
-    block = Block(rows, None if (weights == 1).all() else weights)
+def _solve_group(pieces: list[Any], frame: ReferenceFrame, n_clusters: int, key: int) -> np.ndarray:
+    rows, weights = map(np.concatenate, zip(*pieces, strict=True))
+    block = Block(rows, weights)
     seeds = _seeds(block, n_clusters, np.random.default_rng(key))
-    found = descend(block, frame, seeds, _CLUSTER_STEPS, 1e-3)[0]
-    labels = block.nearest(found.centers, frame, DESCENT)
-    return Draft(found.means, found.scatter.weights, numbers, labels)
+    return descend(block, frame, seeds, _CLUSTER_STEPS, 1e-3)[0].means
+
+
+def _label_in_groups(block: Block, centers: np.ndarray, bounds: np.ndarray) -> list[tuple]:
+    labels = np.empty(len(block.rows), np.int32)
+    for group, picks in _by_group(block):
+        own = centers[bounds[group] : bounds[group + 1]]
+        labels[picks] = bounds[group] + nearest_centers(block.rows.take(picks, 0), own)
+    return [(block.start, block.row_numbers(np.arange(len(labels))), labels, block.full_weights())]
 
 
 def solve_groups(prepared: Prepared, drawn: Dataset, groups: Groups, restart: int) -> Draft:
+    """Find each group's centres on a few of its rows, and give each drawn row one of those."""
     n_clusters = int(groups.shares.sum())
-    key = partial(stream, prepared.seed, Purpose.GROUP, n_clusters, restart)
+    key = partial(stream, prepared.seed, Purpose.GROUP)
+    rows_each = min(max(_SOLVING_VALUES // prepared.n_features, _LEAST_SOLVED), ROWS_EACH)
+    rates = np.minimum(rows_each * groups.shares / np.maximum(groups.sizes, 1), 1)
+    dtype = sample_type(prepared)
     arguments = {
-        group: (prepared.frame, int(groups.shares[group]), key(group))
+        group: (prepared.frame, int(groups.shares[group]), key(n_clusters, restart, group))
         for group in np.argsort(-groups.shares, kind="stable").tolist()
         if groups.shares[group]
     }
     found = run_by_key(
         "solve-groups",
         drawn,
-        partial(_cut, dtype=sample_type(prepared)),
+        partial(_cut, rates=rates, key=key(), dtype=dtype),
         _solve_group,
         arguments,
-        n_bytes=groups.n_drawn * prepared.pilot[0].nbytes,
+        n_bytes=int(rates @ groups.sizes) * prepared.n_features * dtype.itemsize,
         unit=f"group-{n_clusters}-{restart}",
     )
-    drafts = [found[group] for group in sorted(found)]
-    means, weights, numbers, labels = map(np.concatenate, zip(*drafts, strict=True))
-    firsts = np.cumsum([0, *(len(draft.means) for draft in drafts[:-1])], dtype=np.int32)
-    labels += firsts.repeat([len(draft.labels) for draft in drafts])
-    order = np.argsort(numbers)
-    return Draft(means, weights, numbers[order], labels[order])
+    means = groups.centers.repeat(groups.shares, axis=0)
+    bounds = np.append(0, groups.shares.cumsum())
+    for group, own in found.items():
+        means[bounds[group] : bounds[group + 1]] = own
+    centers = centers_of(means, prepared.frame)
+    parts = drawn.reduce("label-in-groups", _label_in_groups, centers, bounds, combine=list.__add__)
+    numbers, labels, weights = in_row_order(parts)
+    return Draft(means, np.bincount(labels, weights, n_clusters), numbers, labels)
