@@ -127,10 +127,10 @@ def on_small_workers(n_rows, n_features, dtype, memory, model):
         workers = set(client.nthreads())
         start = time.perf_counter()
         model.fit(path)
-        fitted = time.perf_counter()
-        np.asarray(model.labels_)
-        labelling = time.perf_counter() - fitted
-        seconds = fitted - start + labelling
+        labels = np.asarray(model.labels_)
+        seconds = time.perf_counter() - start
+        assert (np.asarray(model.predict(path)) == labels).all()
+        labelling = time.perf_counter() - seconds - start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(
             f"{n_rows:,} x {n_features} {dtype}, k={model.n_clusters:,}, two workers of {memory}:"

@@ -167,7 +167,7 @@ class Dataset:
         is_heavy = result_bytes > _HEAVY_BYTES
         n_tasks = self.scheduler.n_threads * (1 if is_heavy else TASKS_EACH)
         graph, leaves = self.tasks(name, (function, args), n_tasks)
-        return self.scheduler.reduce(name, graph, leaves, combine, 2 if is_heavy else FAN_IN)
+        return self.scheduler.reduce(name, graph, leaves, combine, is_heavy)
 
     @idle_threads_helping()
     def collect(

@@ -67,12 +67,15 @@ class LocalScheduler:
             return list(self._get(graph, keys, num_workers=self.n_threads))
 
     def reduce(
-        self, name: str, graph: Graph, leaves: list[Task], combine: Any, fan_in: int = FAN_IN
+        self, name: str, graph: Graph, leaves: list[Task], combine: Any, is_heavy: bool = False
     ) -> Any:
-        """Run the leaves, and combine their results in a fixed order."""
+        """Run the leaves, and combine their results in a fixed order.
+
+        Heavy results are combined in pairs, and only one comes back.
+        """
         keys = [leaf.key for leaf in leaves]
         graph.update(zip(keys, leaves, strict=True))
-        if len(leaves) > 2 and self._skips_dask(graph, keys):
+        if (len(leaves) > 2 or is_heavy) and self._skips_dask(graph, keys):
             tree = PairwiseTree(len(leaves), combine)
             graph.update(
                 (leaf.key, Task(leaf.key, tree.add, i, leaf)) for i, leaf in enumerate(leaves)
@@ -80,7 +83,8 @@ class LocalScheduler:
             self.run(name, graph, keys)
             return tree.result
         steps = keys
-        while len(keys) > fan_in:
+        fan_in = 2 if is_heavy else FAN_IN
+        while len(keys) > (1 if is_heavy else fan_in):
             prefix = unique_name(f"combine-{name}")
             branches = keys
             keys = [(prefix, i) for i in range(-(-len(branches) // fan_in))]

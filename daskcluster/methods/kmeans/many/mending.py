@@ -125,16 +125,18 @@ def mend(
         draft.numbers,
         in_row_order(moves.labels)[0],
     )
+    old_errors = moves.errors
+    del moves  # its totals are as large as the centres
     empty = np.flatnonzero(halved.weights == 0)
     halved.means[empty] = draft.means[whole[empty]]
     may_grow = 2 * n_wanted <= min(_MOST_NEIGHBOURS, n_clusters // 8)
     if may_grow and _reach_far(draft.labels, whole[halved.labels], neighbours):
         n_wanted *= 2
         wear = 1.0
-    crowding = Crowding(max_size or np.inf, _EXCESS_COST * moves.errors.sum() / len(draft.labels))
+    crowding = Crowding(max_size or np.inf, _EXCESS_COST * old_errors.sum() / len(draft.labels))
     draft, going_on, swaps = swap(halved, trials, neighbours, crowding)
     costs = (
-        moves.errors + crowding.cost(np.bincount(draft.labels, minlength=n_clusters)) * _TRIAL_URGE
+        old_errors + crowding.cost(np.bincount(draft.labels, minlength=n_clusters)) * _TRIAL_URGE
     )
     return Mending(
         draft,
@@ -142,7 +144,7 @@ def mend(
         follow_swaps(neighbours, swaps, trials.clusters),
         n_wanted,
         wear + _WEAR + 6 * len(swaps.kept) / n_clusters,
-        [*errors, float(moves.errors.sum())],
+        [*errors, float(old_errors.sum())],
         [*n_swaps, len(swaps.kept)],
     )
 
