@@ -309,8 +309,9 @@ def test_partial_fit_gives_the_means_of_all_rows_seen(options, blobs, tmp_path):
     model.partial_fit(rows[:100], sample_weight=weights[:100]).save(tmp_path / "model.zarr")
     labels, model = model.predict(rows), dc.load(tmp_path / "model.zarr")
     for span in (slice(100, 101), slice(101, 400), slice(400, 600)):
+        labels[span] = model.predict(rows[span])  # the clusters that they are added to
         model.partial_fit(rows[span], sample_weight=weights[span])
-        assert_array_equal(model.labels_, labels[span])
+        assert_array_equal(model.labels_, model.predict(rows[span]))
     if is_cosine := "metric" in options:
         rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     means = np.array([np.average(rows, 0, weights * (labels == label)) for label in range(3)])

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import daskcluster as dc
 from daskcluster.methods.spectral import graph_cut
-from daskcluster.methods.subspace import self_expression
+from daskcluster.methods.subspace import CODINGS, self_expression
 from daskcluster.methods.subspace.coupled import laplacian
 from daskcluster.methods.subspace.dense_codes import least_squares, low_rank
 from daskcluster.methods.subspace.second_stage import Relation
@@ -30,7 +30,7 @@ def subspaces(ranks=(4,) * 5, n_each=60, n_features=30, noise=0.0, seed=0):
 
 ROWS, GROUPS = subspaces()
 NOISY = normalize(subspaces(noise=0.3, n_each=30)[0]).astype(np.float32)
-VARIANTS = [{"method": method} for method in self_expression.METHODS]
+VARIANTS = [{"method": method} for method in CODINGS]
 VARIANTS += [{"n_rounds": 2}, {"method": "srr", "n_rounds": 2}, {"method": "ssc", "loss": "robust"}]
 VARIANTS += [{"loss": "robust", "n_rounds": 1}]
 

@@ -53,7 +53,7 @@ def read_raster(path: str, options: ReadOptions) -> Samples:
                 is_lazy = not (is_url(path) or raster.transform.is_identity)
                 cube = rioxarray.open_rasterio(
                     path if is_lazy else raster,
-                    chunks=(-1, n_rows, -1) if is_lazy else None,
+                    chunks={"band": -1, "y": n_rows, "x": -1} if is_lazy else None,
                     masked=True,
                 )
                 assert isinstance(cube, xr.DataArray)

@@ -14,6 +14,8 @@ from daskcluster.methods.kmeans.restarts import Recipe, is_split
 from daskcluster.methods.kmeans.seeding import OVERSAMPLING_ROUNDS
 from daskcluster.methods.kmeans.stages import Stages
 
+_SHUFFLE_BYTES = 2 * 10**8  # what Dask's shuffle imports and buffers in a worker
+
 
 def center_bytes(n_clusters: int, n_features: int) -> int:
     """Return the memory that a worker needs for so many centres, and its threads' totals."""
@@ -58,7 +60,7 @@ def plan_kmeans(
         held = n_bytes + narrow + min(bounds, CACHE_SHARE * capacity.memory)
     elif would_hold(samples.data.nbytes, searches):
         held = samples.data.nbytes
-    workspace = searches + center_bytes(sum(together), n_features)
+    workspace = searches + center_bytes(sum(together), n_features) + _SHUFFLE_BYTES * bool(n_split)
     widens = n_bytes > n_rows * row_bytes(samples.data)
     plan = plan_passes(samples, passes, workspace, held / capacity.n_workers, widens)
     return plan._replace(passes_each_iteration=1 if metric.p == 2 else 10)

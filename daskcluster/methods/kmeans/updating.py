@@ -55,7 +55,7 @@ def updated(method: KMeansMethod, result: Result, X: Any, weights: Any) -> Resul
     batch = labelled(method, prepared, solution_of(prepared, kept, [kept]))
     seen = {
         "cluster_weights_": masses_of(means, totals, method.distance),
-        "cluster_sizes_": old["cluster_sizes_"] + batch.sizes,
+        "cluster_sizes_": old["cluster_sizes_"] + new.scatter.sizes.astype(np.int64),
     }
     inputs = tuple({*result.inputs, *batch.inputs})
     return replace(

@@ -84,6 +84,7 @@ def _choose_swaps(
     partners = near[np.arange(len(means)), costs.argmin(axis=1)].tolist()
     costs = costs.min(axis=1)
     best_trials = iter(np.argsort(-rounded(gains), kind="stable").tolist())
+    hopes = gains * np.where(sizes[tried] > 2, _BOLDNESS, 1)  # two rows can part no better
     used: set[int] = set()
     swaps = []
     for cluster in np.argsort(costs, kind="stable").tolist():
@@ -94,7 +95,7 @@ def _choose_swaps(
             continue
         used.update(pair)
         trial = next((trial for trial in best_trials if tried[trial] not in used), None)
-        if trial is None or gains[trial] * _BOLDNESS <= costs[cluster]:
+        if trial is None or hopes[trial] <= costs[cluster]:
             break
         used.add(tried[trial])
         swaps.append((*pair, trial))
