@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Collection
+from importlib import import_module
 from itertools import takewhile
 from numbers import Integral, Real
 from traceback import walk_stack
@@ -54,3 +55,13 @@ def check_amount(name: str, value: Any, positive: bool = False) -> None:
     if not is_number or not 0 <= float(value) < 1e300 or (positive and value == 0):
         least = "above 0" if positive else "of at least 0"
         raise InputError(f"{name} is {value!r}; give a finite number {least}.")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import a library that is optional, or say how to get it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            f"{purpose} needs {module.partition('.')[0]}. Install daskcluster's {extra} extra."
+        ) from None

@@ -42,6 +42,13 @@ def public(data_folder):
 
 
 @pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Work in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
 def blobs():
     return make_blobs()
 

@@ -1,5 +1,6 @@
 """Inputs, and references too plain to be wrong."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,9 +11,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
+
+from daskcluster.cli import commands
 
 
 def make_blobs(n_rows=600, seed=0):
@@ -27,6 +32,16 @@ def overlapping(n_rows, n_features, n_groups, seed=0, spread=4.0):
     rng = np.random.default_rng(seed)
     centers = rng.normal(size=(n_groups, n_features)) * spread / np.sqrt(n_features)
     return centers[rng.integers(n_groups, size=n_rows)] + rng.normal(size=(n_rows, n_features))
+
+
+def make_documents(n_rows=600, n_words=900, n_topics=3, seed=0):
+    """Sparse counts of 40 words each, most from a tenth of the vocabulary that is the topic's."""
+    rng = np.random.default_rng(seed)
+    topics = rng.permutation(np.arange(n_rows) % n_topics)
+    own = topics[:, None] * (n_words // 10) + rng.integers(n_words // 10, size=(n_rows, 30))
+    words = np.hstack([own, rng.integers(n_words, size=(n_rows, 10))])
+    entries = np.ones(words.size, np.float32), (np.arange(n_rows).repeat(40), words.ravel())
+    return sparse.csr_array(entries, (n_rows, n_words)), topics
 
 
 AWKWARD = {
@@ -89,6 +104,13 @@ def counting_reads(rows, chunk_rows):
 def run_cli(*arguments, **options):
     command = [sys.executable, "-m", "daskcluster", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def command(*arguments):
+    """Run a command in this process, which is sooner; return its result, or raise its error."""
+    done = CliRunner().invoke(commands, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert done.exit_code == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 def start_cli(*arguments, prefix=(), **options):

@@ -18,6 +18,11 @@ PRINTED = {
     "climate_cube": "Chosen k: 5",
     "colour_compression": "720,000 bytes",
     "customers": "Chosen k: 4",
+    "digits_pca": "21 components of 64 pixels",
+    "every_night": "100% keep their number",
+    "land_cover": "Chosen k: 4",
+    "single_cells": "Chosen k: 5",
+    "weather_regimes": "Chosen k: 3",
     "galaxies": "view 0.1",
     "kmeans_steps": "error against the species",
 }

@@ -1,10 +1,12 @@
 """Lazy labels read their input again, so they first confirm that it is what was fitted."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import as_working_rows, working_type
 from daskcluster.compute.fingerprint import rows_checksum
@@ -22,14 +24,25 @@ class Seen(NamedTuple):
     checksum: int
 
 
+class Cleaning(NamedTuple):
+    """What happens to rows before they are first checked."""
+
+    steps: Preprocessing
+    omits: bool  # rows with missing values
+    normalises: bool
+
+    def apply(self, block: Block) -> Block:
+        if self.steps.steps:
+            block = block.with_rows(self.steps.apply(block.rows))
+        block = block.without_missing() if self.omits else block
+        return normalise_block(block) if self.normalises else block
+
+
 def _confirm(
-    chunk: np.ndarray, seen: np.ndarray, omit: bool, normalise: bool, dtype: np.dtype
+    chunk: np.ndarray, seen: np.ndarray, cleaning: Cleaning, dtype: np.dtype
 ) -> np.ndarray:
     start, n_rows, checksum = seen[0].tolist()
-    rows = as_working_rows(chunk)
-    block = Block(rows, start=start)
-    block = block.without(np.isnan(rows).any(axis=1)) if omit else block
-    if rows_checksum(normalise_block(block) if normalise else block, dtype) != checksum:
+    if rows_checksum(cleaning.apply(Block(as_working_rows(chunk), start=start)), dtype) != checksum:
         raise InputError(
             f"The input has changed since the fit, in rows {start:,} to {start + n_rows - 1:,}, so "
             "their fitted labels are lost. Fit again, or label the new rows with predict."
@@ -37,7 +50,7 @@ def _confirm(
     return chunk
 
 
-def confirmed(samples: Samples, blocks: list[Seen], omit: bool, normalise: bool) -> Samples:
+def confirmed(samples: Samples, blocks: list[Seen], cleaning: Cleaning) -> Samples:
     """Return samples whose lazy rows raise an error, when read, if they have changed."""
     if samples.in_memory:
         return samples
@@ -47,8 +60,9 @@ def confirmed(samples: Samples, blocks: list[Seen], omit: bool, normalise: bool)
     data = samples.data.rechunk((tuple(block.n_rows for block in blocks), -1))
     seen = da.from_array(np.array(blocks, np.uint64), (1, -1), name=unique_name("checksums"))
     checked = da.map_blocks(
-        _confirm,
-        *(data, seen, omit, normalise, working_type(data.dtype)),
+        partial(_confirm, cleaning=cleaning, dtype=working_type(data.dtype)),
+        data,
+        seen,
         chunks=data.chunks,
         meta=data._meta,
         name=unique_name("confirm-rows"),

@@ -15,6 +15,16 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
 
 
+def rough(first: float, second: float) -> list[str]:
+    """Return two numbers with three digits, or with as many as tell them apart."""
+    gap = abs(first - second) or 1
+    digits = int(np.clip(np.log10(max(abs(first), abs(second), gap) / gap) + 2.5, 3, 12))
+    return [
+        f"{v:,.0f}" if 10**digits <= abs(v) + 0.5 < 1e15 else f"{v:,.{digits}g}"
+        for v in (first, second)
+    ]
+
+
 def facts_table(facts: Mapping[str, Any], caption: str = "") -> str:
     left = 'style="text-align: left"'
     rows = (

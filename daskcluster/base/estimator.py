@@ -61,6 +61,30 @@ class Estimator(Method, ClusterMixin, BaseEstimator):
         return result.predict(result.open_new(X, **reading))
 
     @shown_in_notebooks
+    def describe(self, X: Any = None, **reading: Any) -> Any:
+        """Return a table of what each cluster of these rows is like; without any, of the fit.
+
+        Its columns are `rows`, `share`, `weighted_share`, `spread`, `summary` and `typical_rows`;
+        `mean`, `std` and `effect` for each feature; and `other` and `other_effect` for a table's
+        unused columns. An effect is the gap from all rows' mean, in their standard deviations.
+        """
+        from daskcluster.base.describing import describe, describe_fit
+
+        result = self.result_
+        return (
+            describe_fit(result) if X is None else describe(result, result.open_again(X, **reading))
+        )
+
+    @shown_in_notebooks
+    def compare(self, X: Any, **reading: Any) -> Any:
+        """Return each cluster's share of new rows and their mean distance, beside the fit's."""
+        from daskcluster.base.comparing import compare
+
+        result = self.result_
+        columns = self.table_columns(result.fitted)
+        return compare(result, result.table(result.open_new(X, **reading), columns))
+
+    @shown_in_notebooks
     def write_labels(
         self,
         X: Any,
@@ -70,7 +94,7 @@ class Estimator(Method, ClusterMixin, BaseEstimator):
         checkpoint: AnyPath | None = None,
         **reading: Any,
     ) -> None:
-        """Label rows straight into a run store, or into a .parquet, .csv or .tsv table.
+        """Label rows straight into a run store, a table (.parquet, .csv) or a map (.tif, .nc).
 
         With a `checkpoint` folder, the same call carries on after the labels already written.
         """
@@ -95,5 +119,6 @@ class Estimator(Method, ClusterMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan == "omit"
+        tags.input_tags.allow_nan = self.nan != "raise"
+        tags.input_tags.sparse = bool(self.pca) and not self.standardize and self.nan != "impute"
         return tags

@@ -10,6 +10,7 @@ import numpy as np
 from daskcluster.base.method import Method, Solution
 from daskcluster.base.preparing import Prepared, prepare
 from daskcluster.base.result import Result
+from daskcluster.compute.ties import largest_first
 from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.engine.progress import logger
 from daskcluster.engine.scheduler import kept_in_memory, runs_on_threads
@@ -32,12 +33,20 @@ def checkpointed_fit(
 ) -> AbstractContextManager[Checkpoint | None]:
     facts: dict[str, Any] = {"method": job_name, "shape": samples.shape}
     facts |= {k: v for k, v in settings.items() if v is not None or k not in method.newer_names}
+    if samples.feature_weights is not None:
+        facts["feature_weights"] = samples.feature_weights
     facts["standardize"] = bool(method.standardize)  # None does the work of False
     return checkpointed(method.checkpoint, "fit", facts, samples)
 
 
 def _count_labels(n_clusters: int, labels: np.ndarray) -> np.ndarray:
     return np.bincount(labels + 1, minlength=n_clusters + 1)[1:]
+
+
+def renumber(labels: Any, order: np.ndarray) -> Any:
+    """Give cluster `order[i]` the label i, in a NumPy or Dask array; -1 stays."""
+    look_up = np.append(np.argsort(order), -1).astype(np.int32).take
+    return labels.map_blocks(look_up, meta=labels._meta) if is_lazy(labels) else look_up(labels)
 
 
 def labelled(method: Method, prepared: Prepared, solution: Solution) -> Result:
@@ -60,7 +69,12 @@ def labelled(method: Method, prepared: Prepared, solution: Solution) -> Result:
         values = held if runs_on_threads() else values
         count = partial(_count_labels, solution.n_clusters)
         sizes = reduce_arrays("count-labels", count, [held], np.add)
-        result = replace(result, fitted=result.fitted | {"cluster_sizes_": sizes}, held_labels=held)
+        fitted = result.fitted | {"cluster_sizes_": sizes}
+        if prepared.numbers_by_size and (np.diff(sizes) > 0).any():
+            order = largest_first(sizes)
+            fitted |= method.renumbered(fitted, order) | {"cluster_sizes_": sizes[order]}
+            values, held = (renumber(labels, order) for labels in (values, held))
+        result = replace(result, fitted=fitted, held_labels=held)
     n_unlabelled = prepared.summary.n_rows - int(result.sizes.sum())
     if method.finds_noise:
         result.fitted["n_noise_"] = n_unlabelled

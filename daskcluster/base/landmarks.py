@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from daskcluster.base.fitting import renumber
 from daskcluster.base.method import Fitted, Method, Solution
-from daskcluster.base.planning import Plan, checking_passes, plan_passes
+from daskcluster.base.planning import Plan, plan_passes
 from daskcluster.base.preparing import Needs, Prepared
 from daskcluster.compute.block import Block
 from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, stream
@@ -73,18 +74,20 @@ class LandmarkMethod(Method):
         check_count("n_clusters", self.n_clusters)
         if samples.weights is not None:
             raise InputError(f"{self.name} cannot use weights. Leave them out, or use KMeans.")
+        if self.pca is None:
+            samples.check_dense(self.name)
         self._check_settings(samples)
-        self._check_memory(self._count_landmarks(*samples.shape), samples.shape[1])
+        self._check_memory(self._count_landmarks(samples), self.width(samples))
         return Needs(self.n_clusters, self.distance)  # two passes are not worth holding rows for
 
     def plan(self, samples: Samples) -> Plan:
-        passes = checking_passes(self, self.needs(samples).metric) + 1  # gathering
-        n_landmarks = self._count_landmarks(*samples.shape)
+        passes = self.count_passes(samples, self.needs(samples).metric) + 1  # gathering
+        n_landmarks = self._count_landmarks(samples)
         passes += n_landmarks < samples.shape[0]  # labelling the rest
-        return plan_passes(samples, passes, self._workspace(n_landmarks, samples.shape[1]))
+        return plan_passes(samples, passes, self._workspace(n_landmarks, self.width(samples)))
 
     def solve(self, prepared: Prepared) -> Solution:
-        n_landmarks = min(self._count_landmarks(*prepared.samples.shape), prepared.summary.n_rows)
+        n_landmarks = min(self._count_landmarks(prepared.samples), prepared.summary.n_rows)
         logger.info("solving on %s rows", f"{n_landmarks:,}")
         fitted = self._solve_landmarks(prepared, n_landmarks)
         if n_landmarks < prepared.summary.n_rows:
@@ -96,10 +99,14 @@ class LandmarkMethod(Method):
     def facts(self, fitted: Fitted) -> dict[str, str]:
         return {"Solved on": f"{len(fitted['landmark_rows_']):,} rows"}
 
-    def _count_landmarks(self, n_rows: int, n_features: int) -> int:
+    def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
+        return {"landmark_labels_": renumber(fitted["landmark_labels_"], order)}
+
+    def _count_landmarks(self, samples: Samples) -> int:
+        n_rows = samples.shape[0]
         if self.n_landmarks is not None:
             check_count("n_landmarks", self.n_landmarks, least=self.n_clusters)
-        return min(self.n_landmarks or self._default_landmarks(n_rows, n_features), n_rows)
+        return min(self.n_landmarks or self._default_landmarks(n_rows, self.width(samples)), n_rows)
 
     def _check_memory(self, count: int, n_features: int) -> None:
         fitting = count

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from daskcluster.base.learning import Preparation
 from daskcluster.base.planning import Plan
-from daskcluster.base.preparing import Needs, Preparation, Prepared
+from daskcluster.base.preparing import Needs, Prepared
 from daskcluster.base.preprocessing import StoredArrays
 from daskcluster.compute.metric import Metric
 from daskcluster.io.readers import open_samples
@@ -38,7 +39,7 @@ class Method(Preparation):
     stored_arrays: ClassVar[StoredArrays] = {}
     stored_values: ClassVar[tuple[str, ...]] = ()  # attributes that JSON can hold
     array_settings: ClassVar[dict[str, tuple[str, ...]]] = {}  # their dimensions, if not names
-    newer_names: ClassVar[tuple[str, ...]] = ()  # than the checkpoints of format 1, which lack them
+    newer_names: ClassVar[tuple[str, ...]] = ("pca",)  # than the checkpoints of format 1
     finds_noise: ClassVar[bool] = False  # whether it may label a sound row -1
 
     def open(self, X: Any, weights: Any = None) -> Samples:
@@ -62,6 +63,10 @@ class Method(Preparation):
 
     def labeller(self, fitted: Fitted) -> RowFunction:
         """Return what labels new rows, with -1 for those that are not finite."""
+        raise NotImplementedError
+
+    def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
+        """Return the attributes that change if cluster `order[i]` becomes cluster i."""
         raise NotImplementedError
 
     def table_columns(self, fitted: Fitted) -> Columns | None:

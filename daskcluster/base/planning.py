@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.utils import format_bytes
 
-from daskcluster.base.preparing import Preparation
-from daskcluster.compute.metric import Metric
-from daskcluster.engine.blocking import block_sizes, row_bytes
+from daskcluster.engine.blocking import block_sizes
 from daskcluster.engine.resources import Capacity
 from daskcluster.engine.scheduler import active_scheduler
 from daskcluster.io.samples import Samples
@@ -52,14 +50,12 @@ def plan_passes(
     data = samples.data
     sizes = block_sizes(data, capacity.n_threads)
     n_busy = -(-min(capacity.n_threads, len(sizes)) // capacity.n_workers)
-    each_row = _COPIES_IN_FLIGHT * row_bytes(data) + widens * 8 * data.shape[1] + _RESULT_BYTES
-    in_flight = n_busy * max(sizes) * (row_bytes(data) + _RESULT_BYTES if held_bytes else each_row)
+    widened = 2 * samples.row_bytes if samples.is_sparse else 8 * data.shape[1]
+    each_row = _COPIES_IN_FLIGHT * samples.row_bytes + widens * widened + _RESULT_BYTES
+    in_flight = (
+        n_busy * max(sizes) * (samples.row_bytes + _RESULT_BYTES if held_bytes else each_row)
+    )
     if not samples.in_memory and max(data.chunks[0]) > max(sizes):  # it is read whole, then split
-        in_flight += max(data.chunks[0]) * row_bytes(data)
+        in_flight += max(data.chunks[0]) * samples.row_bytes
     n_bytes = int(_PROCESS_BYTES + held_bytes + max(in_flight, workspace))
     return Plan(samples.shape, str(data.dtype), capacity, held_bytes > 0, n_bytes, passes)
-
-
-def checking_passes(settings: Preparation, metric: Metric) -> int:
-    n_steps = len(settings.learners())
-    return 1 + n_steps + metric.cosine if n_steps else 1

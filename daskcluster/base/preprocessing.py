@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from daskcluster.compute.block import Block
+from daskcluster.compute.filling import Filling
+from daskcluster.compute.projection import Projection
 from daskcluster.compute.scaling import Scaling
 
 StoredArrays = dict[str, tuple[str, tuple[str, ...]]]  # attribute -> (stored name, dimensions)
@@ -19,12 +21,23 @@ class Step(Protocol):
     def undo(self, points: np.ndarray) -> np.ndarray: ...
 
 
+_EACH = ("feature",)
+_SCALING: StoredArrays = {"mean_": ("feature_mean", _EACH), "scale_": ("feature_scale", _EACH)}
+_FILLING: StoredArrays = {
+    "dropped_features_": ("feature_dropped", _EACH),
+    "imputed_values_": ("feature_imputed", _EACH),
+}
+_PROJECTION: StoredArrays = {
+    "pca_mean_": ("pca_mean", _EACH),
+    "components_": ("components", ("pca_component", "feature")),
+    "explained_variance_ratio_": ("explained_variance_ratio", ("pca_component",)),
+}
 # Each kind of step under its stored name, with the fitted attributes that hold its fields.
 STEPS: dict[str, tuple[Any, StoredArrays]] = {
-    "standardize": (
-        Scaling,
-        {"mean_": ("feature_mean", ("feature",)), "scale_": ("feature_scale", ("feature",))},
-    )
+    "fill": (Filling, _FILLING),
+    "standardize": (Scaling, _SCALING),  # which also weighs the features
+    "weigh": (Scaling, _SCALING),
+    "pca": (Projection, _PROJECTION),
 }
 
 
@@ -46,6 +59,17 @@ class Preprocessing(NamedTuple):
         for step in self.steps.values():
             rows = step.apply(rows)
         return rows
+
+    def width(self, n_features: int) -> int:
+        """Return what becomes of so many features."""
+        return self.apply(np.zeros((1, n_features))).shape[1]
+
+    def filling(self) -> "Preprocessing":
+        """Return the part that comes before rows are checked."""
+        return self.only("fill")
+
+    def only(self, *names: str) -> "Preprocessing":
+        return Preprocessing({name: step for name, step in self.steps.items() if name in names})
 
     def undo(self, points: np.ndarray) -> np.ndarray:
         for step in reversed(list(self.steps.values())):

@@ -3,24 +3,29 @@
 import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from daskcluster.base.method import Fitted, Method, RowFunction
-from daskcluster.base.preparing import Prepared, refuse_flaws
+from daskcluster.base.checking import inspect, refuse_flaws
+from daskcluster.base.confirming import Cleaning
+from daskcluster.base.method import Columns, Fitted, Method, RowFunction
+from daskcluster.base.preparing import Prepared, fingerprint_of
 from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import as_working_rows
+from daskcluster.compute.rows import rows_with
 from daskcluster.compute.summary import summarize
+from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.mapping import map_rows
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
+from daskcluster.io.file_sets import gathered
 from daskcluster.io.labels import Labels
 from daskcluster.io.origin import paths_read
-from daskcluster.io.readers import read_like
+from daskcluster.io.readers import options_again, read_like
 from daskcluster.io.samples import Samples
 from daskcluster.io.stores.checkpoint import Checkpoint
 
@@ -34,7 +39,8 @@ def _apply_to_new_rows(
     first = values if values.ndim == 1 else values[:, 0]
     usable = (first >= 0) & (first < np.inf)
     if not usable.all():
-        checked = ~usable & ~np.isnan(rows).any(axis=1) if omit else ~usable
+        rows = steps.filling().apply(rows)
+        checked = ~usable & ~rows_with(np.isnan, rows) if omit else ~usable
         refuse_flaws(summarize(Block(rows[checked], start=start, kept=checked)), whole=False)
     return values.astype(dtype, copy=False)
 
@@ -63,6 +69,7 @@ class Result:
     lazy_rows : the fitted rows, unless they were in memory
     by_labeller : whether the labeller gives these labels, which a solver's own need not be
     held_labels : their values in the workers' memory, for the job that has yet to write them
+    input_notes : the `notes` of the fitted `Samples`
     """
 
     method: Method
@@ -75,6 +82,7 @@ class Result:
     by_labeller: bool = True
     held_labels: Any = None
     checkpoint: Checkpoint | None = None
+    input_notes: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def unlabelled(cls, method: Method, prepared: Prepared, fitted: Fitted) -> "Result":
@@ -92,6 +100,7 @@ class Result:
             inputs=paths_read(samples),
             lazy_rows=None if samples.in_memory else samples,
             checkpoint=prepared.checkpoint,
+            input_notes=samples.notes,
         )
 
     @classmethod
@@ -121,8 +130,17 @@ class Result:
             "Rows": f"{sizes.sum():,}, with {self.n_features:,} features",
             "Clusters": f"{len(sizes):,}{spread}",
             **{text: f"{n:,}" for text, name in counts.items() if (n := self.fitted.get(name))},
+            **self._preprocessing_facts(),
             **self.method.facts(self.fitted),
         }
+
+    def _preprocessing_facts(self) -> dict[str, str]:
+        facts = {}
+        if n_dropped := np.count_nonzero(self.fitted.get("dropped_features_", 0)):
+            facts["Features left out"] = f"{n_dropped:,}, which have no values or no weight"
+        if (shares := self.fitted.get("explained_variance_ratio_")) is not None:
+            facts["Components"] = f"{len(shares):,}, with {shares.sum():.1%} of the variance"
+        return facts
 
     def placed_labels(self) -> Any:
         """Return the fitted rows' labels, on the input's index or grid if it has one."""
@@ -142,7 +160,34 @@ class Result:
     def open_new(self, X: Any, **reading: Any) -> Samples:
         """Open rows with the fitted features, in their order."""
         source = self.method.as_input(X)
-        return read_like(source, self.features, self.reading, self.method.name, **reading)
+        samples = read_like(source, self.features, self.reading, self.method.name, **reading)
+        if self.fitted["preprocessing_"] != ["pca"] and (
+            self.fitted["preprocessing_"] or self.centers is None or self.method.distance.p != 2
+        ):
+            samples.check_dense("This model")
+        return samples
+
+    def open_again(self, X: Any, **reading: Any) -> Samples:
+        """Like `open_new`, for rows that are read and weighted as the fitted ones were."""
+        source = gathered(X, reading.get("storage_options"))
+        earlier = options_again(source, self.input_notes)
+        # The fitted features choose the columns.
+        return self.open_new(source, **earlier | {"columns": None} | reading)
+
+    def has_fitted(self, samples: Samples) -> bool:
+        """Tell, by a pass, whether these are the very rows of the fit."""
+        if not self.fitted["fingerprint_"].startswith(f"{samples.shape[0]}x"):
+            return False
+        steps = Preprocessing.of(self.fitted)
+        normalises = self.method.distance.cosine and len(steps.steps) == len(steps.filling().steps)
+        rows = Dataset(samples.data, samples.weights, passes=False)
+        rows.transform(
+            "load-rows", Cleaning(steps.filling(), self.method.nan != "raise", normalises).apply
+        )
+        return (
+            fingerprint_of(samples, inspect(rows, samples, 0).checksum)
+            == self.fitted["fingerprint_"]
+        )
 
     def predict(self, samples: Samples) -> Any:
         if samples.partitions is None:
@@ -154,6 +199,12 @@ class Result:
         labeller = self.method.labeller(self.fitted)
         return Labels(self.map(samples, "label-rows", labeller, np.int32), samples.rows)
 
+    def table(self, samples: Samples, columns: Columns | None) -> Any:
+        """Return each row's values of these columns as float64; without any, just its label."""
+        if columns is None:
+            return self.label(samples).values[:, None]
+        return self.map(samples, "label-rows", columns.function, np.float64, len(columns.names))
+
     def map(
         self, samples: Samples, name: str, function: RowFunction, dtype: Any, width: int = 0
     ) -> Any:
@@ -164,11 +215,11 @@ class Result:
         """Return the rows in the units that the method measures in."""
         if not (preprocessing := Preprocessing.of(self.fitted)).steps:
             return samples.data
-        width = preprocessing.apply(np.zeros((1, self.n_features))).shape[1]
+        width = preprocessing.width(self.n_features)
         return map_rows(
             "preprocess", partial(_preprocess, preprocessing), samples.data, float, width
         )
 
     def _checked(self, function: RowFunction, dtype: Any) -> Callable[[np.ndarray, int], Any]:
-        omit = self.method.nan == "omit"
+        omit = self.method.nan != "raise"
         return partial(_apply_to_new_rows, function, Preprocessing.of(self.fitted), omit, dtype)

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from daskcluster.base.checking import quick_fingerprint
 from daskcluster.base.method import Columns
-from daskcluster.base.preparing import quick_fingerprint
 from daskcluster.base.preprocessing import STEPS, StoredArrays
 from daskcluster.base.result import Result
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.labels import typed_column
 from daskcluster.io.origin import check_apart, paths_read
-from daskcluster.io.paths import AnyPath, table_format
+from daskcluster.io.paths import AnyPath, map_format, table_format
 from daskcluster.io.samples import Samples
 from daskcluster.io.stores.checkpoint import checkpointed, digest
 from daskcluster.io.stores.publishing import check_output
@@ -23,10 +24,10 @@ from daskcluster.io.stores.run_store import Contents, opened_run, write_run
 _SETTING = "setting_"
 
 
-def _stored_arrays(method: Any) -> StoredArrays:
+def _stored_arrays(method: Any, steps: list[str]) -> StoredArrays:
     shared: StoredArrays = {"cluster_sizes_": ("cluster_sizes", ("cluster",))}
-    for _, arrays in STEPS.values():
-        shared |= arrays
+    for step in ("standardize", *steps):  # checkpoints' digests count on the first, used or not
+        shared |= STEPS[step][1]
     return shared | method.stored_arrays
 
 
@@ -46,7 +47,9 @@ def _contents(result: Result) -> Contents:
     settings = result.method.settings()
     arrays = {
         name: (dims, result.fitted[attribute])
-        for attribute, (name, dims) in _stored_arrays(method).items()
+        for attribute, (name, dims) in _stored_arrays(
+            method, result.fitted["preprocessing_"]
+        ).items()
         if attribute in result.fitted
     }
     for name, dims in method.array_settings.items():
@@ -55,21 +58,22 @@ def _contents(result: Result) -> Contents:
     if not isinstance(settings["random_state"], int | None):  # a generator cannot be stored
         settings["random_state"] = result.fitted["seed_"]
     attrs = {"estimator": method.name, "settings": settings, "reading": result.reading}
-    return Contents(arrays, plain_values(result) | attrs)
+    return Contents(arrays, plain_values(result) | attrs | {"input": result.input_notes})
 
 
 def read_result(path: AnyPath, method_named: Callable[[str], Any]) -> Result:
     with opened_run(path) as run:
         kind = method_named(run.attrs["estimator"])
         given = {n: run.read(_SETTING + n) for n in kind.array_settings if _SETTING + n in run}
-        fitted = {a: run.read(name) for a, (name, _) in _stored_arrays(kind).items() if name in run}
+        # Stores of 0.2 list no steps.
+        steps = run.attrs.get("preprocessing", ["standardize"] * ("feature_scale" in run))
+        if unknown := set(steps) - set(STEPS):
+            raise InputError(f"The store has an unknown step, {min(unknown)}. Upgrade daskcluster.")
+        arrays = _stored_arrays(kind, steps).items()
+        fitted = {attribute: run.read(name) for attribute, (name, _) in arrays if name in run}
         fitted |= {
             attribute: run.attrs[attribute.rstrip("_")] for attribute in _stored_values(kind)
         }
-        # Stores of 0.2 list no steps.
-        steps = run.attrs.get("preprocessing", ["standardize"] * ("scale_" in fitted))
-        if unknown := set(steps) - set(STEPS):
-            raise InputError(f"The store has an unknown step, {min(unknown)}. Upgrade daskcluster.")
         result = Result(
             kind(**run.attrs["settings"], **given),
             fitted | {"preprocessing_": steps},
@@ -77,6 +81,7 @@ def read_result(path: AnyPath, method_named: Callable[[str], Any]) -> Result:
             run.attrs["reading"],
             inputs=paths_read(path),
             labels=run.labels(),
+            input_notes=run.attrs.get("input", {}),
         )
         # These fail now, rather than later, if a part is lacking.
         result.facts(), result.method.labeller(result.fitted)
@@ -85,19 +90,23 @@ def read_result(path: AnyPath, method_named: Callable[[str], Any]) -> Result:
 
 def save(result: Result, path: AnyPath, overwrite: bool) -> None:
     check_apart(path, *result.inputs)
-    write_run(path, [_contents(result)], result.features, None, {}, overwrite)
+    job = result.checkpoint
+    if job is None or not job.has_delivered(path):
+        write_run(path, [_contents(result)], result.features, None, {}, overwrite, job)
 
 
 def write_fitted(
     result: Result, samples: Samples | None, path: AnyPath, overwrite: bool, *more: Contents
 ) -> None:
-    """Write the fitted rows' labels: as a store, or as a table if their `samples` are given."""
+    """Write the fitted rows' labels: as a store; or as a table or a map, given their `samples`."""
     check_apart(path, *result.inputs)
     assert result.labels is not None
     values, rows = result.labels
     values = values if result.held_labels is None else result.held_labels
     if _is_delivered(result, rows, path):
         return
+    if samples is not None and map_format(path):
+        return _write_map(result, rows, values, path, overwrite)
     if samples is None or not table_format(path):
         contents = [_contents(result), *more]
         return write_run(
@@ -105,7 +114,8 @@ def write_fitted(
         )
     samples = result.lazy_rows or samples
     columns = result.method.table_columns(result.fitted) if result.by_labeller else None
-    _write_table(result, samples, columns, lambda: values, path, overwrite)
+    table = partial(result.table, samples, columns) if columns else lambda: values[:, None]
+    _write_table(result, samples, columns, table, path, overwrite)
 
 
 def write_new(
@@ -115,16 +125,28 @@ def write_new(
     overwrite: bool,
     checkpoint: AnyPath | None,
     columns: Columns | None = None,
+    known: Any = None,
 ) -> None:
-    """Label rows into a store or a table; with `columns`, write those."""
+    """Label rows into a store, a table or a map.
+
+    columns : to write, in place of the usual ones
+    known : the rows' `Result.table` of those, if it is at hand
+    """
     check_apart(path, samples, *result.inputs)
     method = result.method
-    names = [
-        n for n in (*_stored_arrays(method), *_stored_values(method)) if n not in method.newer_names
-    ]
+    stored = *_stored_arrays(method, result.fitted["preprocessing_"]), *_stored_values(method)
+    names = [name for name in stored if name not in method.newer_names]
     model = checkpoint and digest(*map(result.fitted.get, names))
     facts: dict[str, Any] = {"shape": samples.shape, "nan": method.nan, "model": model}
     facts |= {"columns": len(columns.names)} if columns else {}
+    shown = columns or method.table_columns(result.fitted)
+
+    def table() -> Any:
+        return result.table(samples, shown) if known is None else known
+
+    def labels() -> Any:
+        return result.label(samples).values if known is None else known[:, 0].astype(np.int32)
+
     with checkpointed(checkpoint, "label", facts, samples, path) as job:
         if job is not None:
             job.begin(data=quick_fingerprint(samples))
@@ -132,20 +154,17 @@ def write_new(
         if _is_delivered(result, samples.rows, path):
             return
         if table_format(path):
-            columns = columns or method.table_columns(result.fitted)
-            return _write_table(
-                result, samples, columns, lambda: result.label(samples).values, path, overwrite
-            )
+            return _write_table(result, samples, shown, table, path, overwrite)
+        if map_format(path):
+            return _write_map(result, samples.rows, labels(), path, overwrite)
         if columns:
-            table = result.map(
-                samples, "label-rows", columns.function, np.float64, len(columns.names)
-            )
+            values = table()
             arrays = {
-                "labels" if i == 0 else name: typed_column(name, table[:, i])
+                "labels" if i == 0 else name: typed_column(name, values[:, i])
                 for i, name in enumerate(columns.names)
             }
         else:
-            arrays = {"labels": result.label(samples).values}
+            arrays = {"labels": labels()}
         write_run(path, [_contents(result)], result.features, samples.rows, arrays, overwrite, job)
 
 
@@ -157,11 +176,17 @@ def _is_delivered(result: Result, rows: Axes, path: AnyPath) -> bool:
     return result.checkpoint.has_delivered(path)
 
 
+def _kept(result: Result, name: str, values: Any) -> Any:
+    """A single file cannot be carried on with, so a checkpoint keeps its values."""
+    job = result.checkpoint
+    return job.kept_array(name, values) if job is not None and is_lazy(values) else values
+
+
 def _write_table(
     result: Result,
     samples: Samples,
     columns: Columns | None,
-    labels: Callable[[], Any],
+    table: Callable[[], Any],
     path: AnyPath,
     overwrite: bool,
 ) -> None:
@@ -170,11 +195,14 @@ def _write_table(
     check_output(path, overwrite, "file")
     check_holds_no_data(path, samples)
     names = columns.names if columns else ["label"]
-    values = (
-        result.map(samples, "label-rows", columns.function, np.float64, len(names))
-        if columns
-        else labels()[:, None]
-    )
-    if (job := result.checkpoint) is not None and is_lazy(values):
-        values = job.kept_array("table-rows", values)  # a table itself cannot be carried on with
-    write_label_table(path, samples.rows, values, names, overwrite, job)
+    values = _kept(result, "table-rows", table())
+    write_label_table(path, samples.rows, values, names, overwrite, result.checkpoint)
+
+
+def _write_map(result: Result, rows: Axes, labels: Any, path: AnyPath, overwrite: bool) -> None:
+    from daskcluster.io.stores.maps import check_map, write_map
+
+    check_map(path, rows)
+    check_output(path, overwrite, "file")
+    labels = _kept(result, "map-cells", labels)
+    write_map(path, rows, labels, len(result.sizes), overwrite, result.checkpoint)

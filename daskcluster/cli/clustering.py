@@ -1,23 +1,30 @@
-"""The commands that fit k-means and label rows."""
+"""The commands that fit k-means."""
 
 from functools import partial
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.fitting import Options, Outputs, describe, fit_and_write
 from daskcluster.cli.job import Job
-from daskcluster.methods.registry import load_result, method_named
+from daskcluster.methods.kmeans import INITS
+from daskcluster.methods.registry import method_named
 from daskcluster.methods.select_k import CRITERIA, KEEPS
+
+_INHERITED = ("n_clusters", "metric", "p", "max_size", "nan", "standardize", "pca")
 
 
 @click.command()
 @options.source
-@click.option("--k", "n_clusters", type=options.COUNT, required=True, help="How many clusters.")
+@click.option(
+    "--k", "n_clusters", type=options.COUNT, help="How many clusters; or those of --init RUN."
+)
 @options.output
 @options.table
+@options.model
 @click.option("--n-init", type=options.COUNT, default=1, help="Restarts; the best is kept.")
 @click.option("--max-size", type=options.COUNT, help="The most rows in a cluster.")
 @options.fitting
@@ -26,7 +33,31 @@ from daskcluster.methods.select_k import CRITERIA, KEEPS
 @options.long_job
 def kmeans(fitting: Options, **rest: Any) -> None:
     """Cluster INPUT into k groups."""
+    if fitting["init"] not in INITS:
+        _inherit(
+            fitting["init"], rest["source"], [fitting, rest["preparing"], rest["reading"], rest]
+        )
+    if rest["n_clusters"] is None:
+        raise click.UsageError("Missing option '--k'.")
     fit_and_write("KMeans", **fitting, **rest)
+
+
+def _inherit(run: str, source: Any, groups: list[Options]) -> None:
+    """Give the options that the user has not set those of an earlier run."""
+    from daskcluster.io.file_sets import gathered
+    from daskcluster.io.readers import options_again
+    from daskcluster.methods.kmeans.given_starts import load_start
+
+    result = load_start(run)
+    settings = result.method.settings()
+    earlier = {name: settings[name] for name in _INHERITED}
+    earlier |= options_again(gathered(source), result.input_notes)
+    source_of = click.get_current_context().get_parameter_source
+    if source_of("metric") is not ParameterSource.DEFAULT:
+        del earlier["p"]
+    for group in groups:
+        unset = (n for n in earlier if n in group and source_of(n) is ParameterSource.DEFAULT)
+        group.update({name: earlier[name] for name in unset})
 
 
 @click.command("select-k")
@@ -34,6 +65,7 @@ def kmeans(fitting: Options, **rest: Any) -> None:
 @click.option("--k", type=options.parse_ks, default="2:20", metavar="FIRST:LAST", help="Inclusive.")
 @options.output
 @options.table
+@options.model
 @click.option(
     "--criterion",
     type=click.Choice(list(CRITERIA)),
@@ -61,8 +93,9 @@ def kmeans(fitting: Options, **rest: Any) -> None:
 @options.reading
 @options.long_job
 def select_k(
-    source: str,
+    source: Any,
     table: str | None,
+    model: str | None,
     output: Options,
     fitting: Options,
     reading: Options,
@@ -70,68 +103,20 @@ def select_k(
     **rest: Any,
 ) -> None:
     """Choose the number of clusters in INPUT, and label it."""
-    outputs = Outputs(table=table, **output)
+    outputs = Outputs(table=table, model=model, **output)
     settings = fitting | rest.pop("preparing")
     ks = sorted(set(rest["k"]))
     with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
-        from daskcluster.base.storing import write_fitted
         from daskcluster.methods.select_k.choice import FINDINGS
 
         samples = dc.open_samples(source, **reading)
+        outputs.check_rows(samples)
         if job.dry_run:
             method = method_named("KMeans")(ks[-1], n_init=rest["n_init"], **settings)
             return job.print_plan(method.plan(samples, ks))
         choice = dc.select_k(samples, checkpoint=job.checkpoint, **settings, **rest)
         result = choice.results[choice.best_k]
-        outputs.write(partial(write_fitted, result, samples), choice.contents())
+        outputs.write_fitted(result, samples, choice.contents())
     evidence = {name: getattr(choice, name) for name in ("best_k", *FINDINGS)}
     scores = choice.scores.reset_index().to_dict("records")
     job.print_result(str(choice), **describe(result), **evidence, scores=scores, **outputs.named())
-
-
-@click.command()
-@click.argument("run")
-@options.source
-@options.output
-@options.table
-@click.option(
-    "--nan",
-    type=click.Choice(["raise", "omit"]),
-    help="Stop at rows with missing values, or label them -1.  [default: as in RUN]",
-)
-@click.option(
-    "--nearest",
-    type=options.COUNT,
-    metavar="N",
-    help="Write so many nearest centres, with their distances.",
-)
-@options.reading
-@options.long_job
-def predict(
-    run: str,
-    source: str,
-    nan: str | None,
-    nearest: int | None,
-    table: str | None,
-    output: Options,
-    reading: Options,
-    job: Job,
-) -> None:
-    """Label INPUT with the model in RUN."""
-    outputs = Outputs(table=table, **output)
-    with job.running(source, partial(outputs.check, job.checkpoint, source, run)):
-        from daskcluster.base.planning import plan_passes
-        from daskcluster.base.storing import write_new
-
-        result = load_result(run)
-        result.method.nan = nan or result.method.nan
-        if nearest and result.centers is None:
-            raise dc.InputError(f"{run} holds no centres. Leave out --nearest.")
-        columns = nearest and result.method.table_columns(result.fitted, nearest)
-        samples = result.open_new(source, **reading)
-        if job.dry_run:
-            return job.print_plan(plan_passes(samples, len(outputs.paths)))
-        outputs.write(partial(write_new, result, samples), job.checkpoint, columns)
-    job.print_result(
-        f"Labelled {samples.shape[0]:,} rows", n_rows=samples.shape[0], **outputs.named()
-    )

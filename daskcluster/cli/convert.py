@@ -20,7 +20,7 @@ from daskcluster.cli.job import Job
 @options.reading
 @options.job
 def convert(
-    source: str, dtype: str | None, output: dict[str, Any], reading: dict[str, Any], job: Job
+    source: Any, dtype: str | None, output: dict[str, Any], reading: dict[str, Any], job: Job
 ) -> None:
     """Copy INPUT to a Zarr store that is quick to cluster."""
     with job.running(source):

@@ -11,7 +11,6 @@ import click
 from daskcluster.cli.progress import progress_shown
 from daskcluster.cli.stopping import stopped_by_signals
 from daskcluster.errors import InputError
-from daskcluster.io.paths import existing
 
 
 def _for_json(value: Any) -> Any:
@@ -45,10 +44,12 @@ class Job:
         self._workers = workers
 
     @contextmanager
-    def running(self, source: str, check_outputs: Any = lambda: None) -> Iterator[None]:
+    def running(self, source: Any, check_outputs: Any = lambda: None) -> Iterator[None]:
         with ExitStack() as stack:
             stack.enter_context(stopped_by_signals(bool(self.checkpoint), self._requeue))
-            existing(source)
+            from daskcluster.io.file_sets import gathered
+
+            gathered(source)
             from daskcluster.cli.launch.request import Request
             from daskcluster.cli.launch.starting import started
             from daskcluster.engine.local_scheduler import planning_for

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import daskcluster as dc
 from daskcluster.cli import options
@@ -12,12 +13,11 @@ from daskcluster.methods.registry import load_result
 
 _EXACT_ROWS = 200_000
 _LOWER_IS_BETTER = ("davies_bouldin", "clustering_error")
-_CSV_OPTIONS = ("delimiter", "header_line", "skip_rows", "encoding")
+_CSV_OPTIONS = ("sheet", "delimiter", "header_line", "skip_rows", "encoding")
 
 
 def _labels_of(samples: Any, labels: Any, result: Any) -> Any:
     """Return a run's labels for these rows; or, without ids, refuse rows that it did not label."""
-    from daskcluster.base.preparing import Needs, Preparation, prepare
     from daskcluster.io.ids import places_by_id
 
     values = labels.in_order_of(samples.rows)
@@ -26,10 +26,7 @@ def _labels_of(samples: Any, labels: Any, result: Any) -> Any:
     if (result.label(samples).values == values).all():
         return values
     # A solver's own labels for its rows need not be those that its rule would give them.
-    method = result.method
-    settings = Preparation(nan=method.nan, standardize=bool(method.standardize), random_state=0)
-    seen = prepare(samples, settings, Needs(metric=method.distance))
-    if seen.fingerprint != result.fitted["fingerprint_"]:
+    if not result.has_fitted(samples):
         raise dc.InputError(
             "INPUT is not the data that RUN labelled, or is in another order, and no ids say "
             "which row is which. Give that data, or label this with predict first."
@@ -39,7 +36,7 @@ def _labels_of(samples: Any, labels: Any, result: Any) -> Any:
 
 @click.command()
 @click.argument("run")
-@click.argument("source", metavar="[INPUT]", required=False)
+@options.optional_source
 @click.option("--truth", metavar="PATH", help="A file of true labels.  [default: INPUT]")
 @click.option("--truth-column", metavar="NAME", help="The column or variable of true labels.")
 @click.option(
@@ -51,7 +48,7 @@ def _labels_of(samples: Any, labels: Any, result: Any) -> Any:
 @options.job
 def score(
     run: str,
-    source: str | None,
+    source: Any,
     truth: str | None,
     truth_column: str | None,
     sample_size: int | None,
@@ -60,6 +57,7 @@ def score(
 ) -> None:
     """Score the labels in RUN: by the rows of INPUT, against true labels, or both."""
     from daskcluster.base.display import number
+    from daskcluster.io.file_sets import gathered
     from daskcluster.io.label_files import read_labels
     from daskcluster.metrics.external import contingency, scores_of
 
@@ -86,7 +84,9 @@ def score(
         labels = result.labels or result.label(samples)
         if truth or truth_column:
             table_options = {} if truth else {name: reading[name] for name in _CSV_OPTIONS}
-            classes = read_labels(truth or str(source), truth_column, labels.rows, **table_options)
+            classes = read_labels(
+                truth or gathered(source), truth_column, labels.rows, **table_options
+            )
             scores |= scores_of(contingency(classes, labels))
         if samples:
             metric = {k: v for k, v in result.method.settings().items() if k in ("metric", "p")}
@@ -101,17 +101,22 @@ def score(
 
 @click.command()
 @click.argument("run")
-@click.argument("source", metavar="[INPUT]", required=False)
+@options.optional_source
 @click.option("--out", metavar="PATH", help="The page to write.  [default: RUN, ending in .html]")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier page.")
+@options.reading
 @options.small_job
-def report(run: str, source: str | None, out: str | None, overwrite: bool, job: Job) -> None:
-    """Write one self-contained HTML page about RUN. With INPUT it also shows some rows."""
+def report(
+    run: str, source: Any, out: str | None, overwrite: bool, reading: dict[str, Any], job: Job
+) -> None:
+    """Write one HTML page that explains RUN. With INPUT it adds typical rows and unused columns."""
     from daskcluster.plots.report import write_report
 
     out = (
         out or f"{Path(run).absolute().with_suffix('.html') if '://' not in run else 'report.html'}"
     )
     with job.running(run):
-        write_report(run, out, source, overwrite=overwrite)
+        source_of = click.get_current_context().get_parameter_source
+        given = {k: v for k, v in reading.items() if source_of(k) is not ParameterSource.DEFAULT}
+        write_report(run, out, source, overwrite=overwrite, **given)
     job.print_result(f"Wrote {out}", out=out)

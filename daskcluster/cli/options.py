@@ -58,6 +58,15 @@ def auto_or_number(text: str) -> str | float:
         raise ValueError(f"{text!r} is neither auto nor a number such as 0.4.") from None
 
 
+def _count_or_share(text: str) -> float:
+    try:
+        return int(text) if str(text).isdigit() else float(text)
+    except ValueError:
+        raise ValueError(
+            f"{text!r} is neither a number such as 50 nor a share such as 0.9."
+        ) from None
+
+
 def _parse_memory(text: str) -> str:
     from dask.utils import parse_bytes
 
@@ -91,13 +100,28 @@ def _setting(text: str) -> tuple[str, Any]:
 _QUEUES = ("slurm", "pbs", "sge", "lsf", "oar", "moab", "htcondor")
 COUNT = click.IntRange(min=1)
 
-source = click.argument("source", metavar="INPUT")
+
+def _inputs(
+    context: click.Context, parameter: click.Parameter, paths: Any, is_needed: bool = True
+) -> Any:
+    """Return one path, or a list of those that the shell has expanded."""
+    paths = paths or (context.default_map or {}).get("source", ())
+    if is_needed and not paths:
+        raise click.MissingParameter(ctx=context, param=parameter)
+    return list(paths) if len(paths) > 1 else next(iter(paths), None)
+
+
+source = click.argument("source", metavar="INPUT...", nargs=-1, callback=_inputs)
+optional_source = click.argument(
+    "source", metavar="[INPUT]...", nargs=-1, callback=functools.partial(_inputs, is_needed=False)
+)
 
 reading = group(
     "reading",
     option("--variable", type=_names, metavar="NAME", help="Which array of a group or file."),
     option("--sample-dims", type=_names, metavar="A,B", help="The dimensions that index samples."),
     option("--columns", type=_names, metavar="A,B", help="The features of a table."),
+    option("--categorical", type=_names, metavar="A,B", help="Further columns, of categories."),
     option("--id-column", metavar="NAME", help="The column that names each row in outputs."),
     option(
         "--weights", metavar="NAME", help="The column or variable that weights each row; or coslat."
@@ -109,6 +133,7 @@ reading = group(
         type=click.Choice(["colors", "points"]),
         help="Read a picture's colours, or the places of its bright pixels.  [default: colors]",
     ),
+    option("--sheet", metavar="NAME", help="Which sheet of a workbook."),
     option("--delimiter", type=_delimiter, metavar="CHAR", help="CSV: between cells, or 'tab'."),
     option("--decimal", type=click.Choice([".", ","]), default=".", help="CSV: the decimal mark."),
     option("--thousands", metavar="CHAR", help="CSV: what groups thousands."),
@@ -138,6 +163,8 @@ table = option(
     "--table", metavar="FILE", help="Also write ids and labels as a .parquet, .csv or .tsv table."
 )
 
+model = option("--model", metavar="PATH", help="Also save the model by itself, as a Zarr store.")
+
 fitting = group(
     "fitting",
     option(
@@ -149,9 +176,10 @@ fitting = group(
     option("--p", type=float, help="The power for --metric minkowski."),
     option(
         "--init",
-        type=click.Choice(INITS),
         default="auto",
-        help="How each run starts; auto searches samples for a good optimum.",
+        metavar=f"[{'|'.join(INITS)}|RUN]",
+        help="How each run starts; auto searches samples for a good optimum. kmeans can refit an "
+        "earlier RUN, keeping its cluster numbers and its options.",
     ),
     option("--max-iter", type=COUNT, default=300, help="The most iterations."),
     option("--tol", type=click.FloatRange(min=0), default=1e-4, help="When to stop iterating."),
@@ -161,10 +189,11 @@ preparing = group(
     "preparing",
     option(
         "--nan",
-        type=click.Choice(["raise", "omit"]),
+        type=click.Choice(["raise", "omit", "impute"]),
         default="raise",
-        help="Stop at rows with missing values, or leave them out with label -1.",
+        help="Stop at rows with missing values, leave them out with label -1, or fill in means.",
     ),
+    option("--pca", type=_count_or_share, metavar="N|SHARE", help="Cluster principal components."),
     option(
         "--standardize/--no-standardize",
         default=None,
@@ -236,4 +265,4 @@ def landmark_method(command: Command) -> Command:
     landmarks = option(
         "--landmarks", "n_landmarks", type=COUNT, help="Rows to solve on.  [default: by size]"
     )
-    return source(k(output(table(landmarks(preparing(reading(long_job(command))))))))
+    return source(k(output(table(model(landmarks(preparing(reading(long_job(command)))))))))

@@ -10,6 +10,10 @@ from typing import Any
 import click
 
 from daskcluster.errors import InputError
+from daskcluster.io.paths import is_url
+from daskcluster.methods.kmeans import INITS
+
+_PATHS = ("input", "run", "picture", "out", "table", "model", "checkpoint", "init", "truth")
 
 
 def _by_key(command: click.Command) -> dict[str, click.Parameter]:
@@ -28,12 +32,23 @@ def _as_typed(value: Any, parameter: click.Parameter) -> Any:
             f"{k}={v if isinstance(v, str) else json.dumps(v, default=str)}"
             for k, v in value.items()
         ]
-    if parameter.multiple:
+    if parameter.multiple or parameter.nargs == -1:
         return list(map(str, value)) if isinstance(value, list) else [str(value)]
     if isinstance(value, list):
         csv.writer(line := io.StringIO(), lineterminator="").writerow(value)
         return line.getvalue()
     return str(value)
+
+
+def _beside(settings: Path, name: str, value: Any) -> Any:
+    """Take a relative path from the file's folder, so that a job can start anywhere."""
+    if isinstance(value, list):
+        return [_beside(settings, name, each) for each in value]
+    if not isinstance(value, str) or is_url(value) or (name == "init" and value in INITS):
+        return value
+    place = settings.parent / Path(value).expanduser()
+    is_file = name in _PATHS or (name == "scheduler" and (":" not in value or place.exists()))
+    return str(place) if is_file and (name != "init" or place.exists()) else value
 
 
 def apply_settings(context: click.Context, _: click.Parameter, path: Path | None) -> None:
@@ -58,5 +73,5 @@ def apply_settings(context: click.Context, _: click.Parameter, path: Path | None
                     "names that --help shows, without their dashes."
                 )
             if name in own:
-                chosen[str(own[name].name)] = _as_typed(value, own[name])
+                chosen[str(own[name].name)] = _as_typed(_beside(path, name, value), own[name])
     context.default_map = chosen

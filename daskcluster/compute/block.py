@@ -10,6 +10,7 @@ from daskcluster.compute.cpu.assign import Assigner, Layout, PlainAssigner, byte
 from daskcluster.compute.cpu.labelling import Labelling
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.cpu.search import outgrows_cache
+from daskcluster.compute.rows import rows_with
 from daskcluster.compute.slices import joined
 
 Value = TypeVar("Value")
@@ -47,7 +48,7 @@ class Rows(Protocol):
 class Block:
     """Consecutive rows of the input, less any left out.
 
-    rows : (n_rows, n_features) float32 or float64
+    rows : (n_rows, n_features) float32 or float64; an array, or `SparseRows`
     weights : (n_rows,) float64, or None for ones
     start : the number of the first row in the whole input
     kept : (n_rows + those left out,) bool, or None if none is
@@ -57,7 +58,7 @@ class Block:
 
     def __init__(
         self,
-        rows: np.ndarray,
+        rows: Any,
         weights: np.ndarray | None = None,
         start: int = 0,
         kept: np.ndarray | None = None,
@@ -107,6 +108,9 @@ class Block:
         weights, labels = (None if v is None else v[~dropped] for v in (self.weights, self.labels))
         kept = self.restore(~dropped, False)
         return Block(self.rows[~dropped], weights, self.start, kept, self.cache_bytes, labels)
+
+    def without_missing(self) -> "Block":
+        return self.without(rows_with(np.isnan, self.rows))
 
     def row_numbers(self, picks: np.ndarray) -> np.ndarray:
         """Return where the picked rows stand in the whole input."""

@@ -1,7 +1,11 @@
 """Turn rows of any type into the floats that the kernels work on."""
 
+from typing import Any
+
 import numpy as np
 
+from daskcluster.compute.cpu.sparse_kernels import unit_values
+from daskcluster.compute.rows import is_sparse
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import load_ragged
@@ -26,6 +30,10 @@ def _widen_halves(halves: np.ndarray, out: np.ndarray) -> None:
 
 def as_working_rows(rows: np.ndarray) -> np.ndarray:
     """Return contiguous floats in native byte order, with NaN for masked values."""
+    if is_sparse(rows):
+        from daskcluster.compute.sparse import SparseRows
+
+        return SparseRows.of(rows, working_type(rows.dtype))
     if hasattr(rows, "mask"):
         rows = np.ma.filled(rows.astype(working_type(rows.dtype)), np.nan)
     if rows.dtype == np.float16:
@@ -48,8 +56,10 @@ def fill_units(rows: np.ndarray, out: np.ndarray) -> None:
             out[row, feature] = rows[row, feature] / length
 
 
-def unit_rows(rows: np.ndarray) -> np.ndarray:
+def unit_rows(rows: Any) -> np.ndarray:
     """Return float64 rows of length one, alike on every CPU; NaN where there is no length."""
+    if is_sparse(rows):
+        return rows.with_values(unit_values(rows)).with_nan_in(np.diff(rows.indptr) == 0)
     units = np.empty(rows.shape)
     fill_units(frozen(rows), units)
     return units

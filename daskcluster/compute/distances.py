@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.compute.cpu import sparse_kernels
 from daskcluster.compute.cpu.minkowski import assigned_costs, nearest_and_costs
 from daskcluster.compute.cpu.totals import weights_or_empty
+from daskcluster.compute.rows import is_sparse
 from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import pad_columns, squared_distance
 from daskcluster.compute.stored_types import stored_as
@@ -31,9 +33,15 @@ def _fill_assigned(
 
 def assigned_squares(rows: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Return each row's squared distance to `centers[label]`, or NaN for label -1."""
+    if is_sparse(rows):
+        return sparse_kernels.assigned_squares(rows, labels, centers)
     out = np.empty(len(rows))
     _fill_assigned(frozen(rows), frozen(labels), pad_columns(centers), out)
     return out
+
+
+def squared_lengths(rows: np.ndarray) -> np.ndarray:
+    return assigned_squares(rows, np.zeros(len(rows), np.int32), np.zeros((1, rows.shape[1])))
 
 
 @compiled
@@ -70,6 +78,13 @@ def _add_scatter(
             out[label, 3] += weight * square
 
 
+def row_costs(rows: np.ndarray, labels: np.ndarray, centers: np.ndarray, p: float) -> np.ndarray:
+    """Like `assigned_squares`, for any power."""
+    if p == 2:
+        return assigned_squares(rows, labels, centers)
+    return assigned_costs(rows, labels, centers, p)
+
+
 def scatter(
     rows: np.ndarray,
     weights: np.ndarray | None,
@@ -78,8 +93,8 @@ def scatter(
     p: float = 2.0,
 ) -> Scatter:
     """Measure each cluster around its row of `centers`."""
-    if p != 2:
-        costs = assigned_costs(rows, labels, centers, p)
+    if p != 2 or is_sparse(rows):
+        costs = row_costs(rows, labels, centers, p)
         ones = np.ones(len(rows))
         weights = ones if weights is None else weights
         terms = ones, weights, weights * costs ** (1 / p), weights * costs
@@ -103,6 +118,10 @@ def all_distances(rows: np.ndarray, centers: np.ndarray, p: float = 2.0) -> np.n
         return (nearest_and_costs(rows, centers, p, every_center=True)[1] ** (1 / p)).astype(
             rows.dtype
         )
+    if is_sparse(rows):
+        squares = (centers**2).sum(axis=1) - 2 * sparse_kernels.products(rows, centers)
+        squares += squared_lengths(rows)[:, None]
+        return np.sqrt(np.maximum(squares, 0)).astype(rows.dtype, copy=False)
     out = np.empty((len(rows), len(centers)), rows.dtype)
     _fill_all(frozen(rows), pad_columns(centers), out)
     return out

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.compute.block import Block
+from daskcluster.compute.rows import dense
 from daskcluster.compute.simd.jit import compiled, helper
 from daskcluster.compute.slices import take_rows
 from daskcluster.compute.stored_types import stored_as
@@ -24,6 +25,7 @@ class Purpose(IntEnum):
     GROUP = 8
     TRIALS = 9
     PATCH = 10
+    COMPONENTS = 11
 
 
 def generator(seed: int, purpose: Purpose, *key: int) -> np.random.Generator:
@@ -73,7 +75,8 @@ class Shortlist(NamedTuple):
         picks = np.arange(len(ranks)) if len(ranks) <= limit else _likely_least(ranks, limit)
         picks = picks[np.argsort(ranks[picks], kind="stable")[:limit]]
         picks = picks[ranks[picks] < np.inf]
-        return cls(limit, ranks[picks], block.row_numbers(picks), take_rows(block.rows, picks))
+        rows = dense(take_rows(block.rows, picks))
+        return cls(limit, ranks[picks], block.row_numbers(picks), rows)
 
     def merge(self, other: "Shortlist") -> "Shortlist":
         ranks, numbers, rows = map(np.concatenate, zip(self[1:], other[1:], strict=True))

@@ -3,7 +3,9 @@
 import numpy as np
 
 from daskcluster.compute.block import Block
+from daskcluster.compute.cpu.sparse_kernels import Entries
 from daskcluster.compute.draws import scramble
+from daskcluster.compute.rows import is_sparse
 from daskcluster.compute.simd.jit import compiled, frozen
 
 _SLICE_WORDS = 2**17
@@ -20,10 +22,30 @@ def _hash_rows(words: np.ndarray, factors: np.ndarray, numbers: np.ndarray, star
     return checksum  # type: ignore[return-value]
 
 
+@compiled
+def _hash_entries(entries: Entries, factors: np.ndarray, numbers: np.ndarray) -> int:
+    """Zeros add nothing, so this is the checksum of the dense rows."""
+    checksum = np.uint64(0)
+    for row, number in enumerate(numbers):
+        mixed = np.uint64(0)
+        for at in range(entries.starts[row], entries.starts[row + 1]):
+            for word in range(factors.shape[1]):
+                factor = np.uint64(factors[entries.columns[at], word])
+                mixed += np.uint64(entries.values[at, word]) * factor
+        checksum ^= scramble(mixed, number)
+    return checksum  # type: ignore[return-value]
+
+
 def _checksum(values: np.ndarray, dtype: np.dtype, block: Block, salt: int) -> int:
     numbers = block.row_numbers(np.arange(0 if block.kept is None else len(block.rows)))
     n_words = values.shape[1] * dtype.itemsize // 4
     factors = np.random.SeedSequence(salt).generate_state(n_words) | np.uint32(1)
+    if is_sparse(values):
+        entries = Entries.of(values)
+        words = frozen(entries.values.astype(dtype, copy=False)[:, None]).view(np.uint32)
+        numbers = block.row_numbers(np.arange(len(values)))
+        factors = factors.reshape(values.shape[1], -1)
+        return _hash_entries(entries._replace(values=words), factors, numbers)
     # Rows that must be narrowed first go in slices, which stay in the cache.
     checksum = 0
     step = max(len(values) if values.dtype == dtype else _SLICE_WORDS // n_words, 1)

@@ -7,6 +7,7 @@ import numpy as np
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import unit_rows
 from daskcluster.compute.cpu.totals import weights_or_empty
+from daskcluster.compute.rows import is_sparse
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import load, load_ragged, pad_columns
@@ -58,6 +59,9 @@ class Scaling(NamedTuple):
 
 def normalise_block(block: Block) -> Block:
     """Scale rows to length one, leaving out rows of zeros. Flawed rows stay, to be reported."""
+    if is_sparse(block.rows):
+        block = block.without(~block.rows.rows_where(block.rows.data != 0))
+        return block.with_rows(unit_rows(block.rows))
     units = unit_rows(block.rows)
     odd = np.flatnonzero(~np.isfinite(units[:, 0]))
     units[odd] = block.rows[odd]

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
+
+from daskcluster.compute.rows import is_sparse
 
 _LEAST_WORK = 2**18  # values to touch, for a slice to repay waking a thread
 
@@ -37,16 +40,20 @@ def in_slices(function: Callable[[slice], object], length: int, work: int) -> No
 
 def take_rows(rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
     """Return `rows[picks]`."""
+    if is_sparse(rows):
+        return rows[picks]
     out = np.empty((len(picks), *rows.shape[1:]), rows.dtype)
     # In its default mode, `take` would fill a buffer first.
     in_slices(lambda at: rows.take(picks[at], 0, out[at], "clip"), len(out), out.size)
     return out
 
 
-def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Concatenate arrays of one type."""
+def joined(parts: Sequence[Any]) -> np.ndarray:
+    """Concatenate arrays, into the type that holds all."""
+    if is_sparse(parts[0]):
+        return parts[0].joined(parts)
     starts = np.cumsum([0, *map(len, parts)])
-    out = np.empty((starts[-1], *parts[0].shape[1:]), parts[0].dtype)
+    out = np.empty((starts[-1], *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts}))
 
     def fill(span: slice) -> None:
         np.concatenate(parts[span], out=out[starts[span.start] : starts[span.stop]])

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.compute.block import Block
+from daskcluster.compute.cpu import sparse_kernels
 from daskcluster.compute.cpu.totals import weights_or_empty
+from daskcluster.compute.rows import is_sparse, rows_with
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import aligned_zeros, load, load_ragged, padded, store
@@ -45,6 +47,10 @@ class Summary(NamedTuple):
     @property
     def variance(self) -> np.ndarray:
         return self.squares / self.weight
+
+    @property
+    def std(self) -> np.ndarray:
+        return np.where(self.high > self.low, np.sqrt(self.variance), 0)
 
     def merge(self, other: "Summary") -> "Summary":
         weight = self.weight + other.weight
@@ -122,12 +128,16 @@ def summarize(block: Block) -> Summary:
         if bad_weights.count:
             return blank._replace(bad_weights=bad_weights)
 
-    pivot = rows[0 if weights is None else weights.argmax()]  # spares the squares cancellation
-    with np.errstate(invalid="ignore", over="ignore"):
-        sums, squares, low, high = _moments(rows, weights, pivot)
+    if is_sparse(rows):
+        pivot = zeros
+        sums, squares, low, high = sparse_kernels.moments(rows, block.full_weights())
+    else:
+        pivot = rows[0 if weights is None else weights.argmax()]  # spares the squares cancellation
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums, squares, low, high = _moments(rows, weights, pivot)
     if not np.isfinite(squares).all() or max(-low.min(), high.max()) > LARGEST_VALUE:
-        missing = Flaws.where(block, np.isnan(rows).any(axis=1))
-        huge = Flaws.where(block, (np.abs(rows) > np.float64(LARGEST_VALUE)).any(axis=1))
+        missing = Flaws.where(block, rows_with(np.isnan, rows))
+        huge = Flaws.where(block, rows_with(lambda v: abs(v) > np.float64(LARGEST_VALUE), rows))
         if missing.count or huge.count:
             return blank._replace(missing=missing, huge=huge)
     weight = float(n_rows if weights is None else weights.sum())

@@ -15,7 +15,7 @@ from daskcluster.compute.simd.vectors import Vector
 
 
 @helper
-def _two_sum(left: Any, right: Any) -> tuple[Any, Any]:
+def two_sum(left: Any, right: Any) -> tuple[Any, Any]:
     """Return the rounded sum of two numbers or vectors, and its exact error (Knuth)."""
     rounded = left + right
     counted = rounded - left
@@ -24,13 +24,13 @@ def _two_sum(left: Any, right: Any) -> tuple[Any, Any]:
 
 @helper
 def add_number(sums: np.ndarray, row: int, column: int, residue_column: int, term: float) -> None:
-    sums[row, column], error = _two_sum(sums[row, column], term)
+    sums[row, column], error = two_sum(sums[row, column], term)
     sums[row, residue_column] += error
 
 
 @helper
 def add_vector(sums: np.ndarray, row: int, column: int, residue_column: int, terms: Vector) -> None:
-    rounded, errors = _two_sum(load(sums, row, column), terms)
+    rounded, errors = two_sum(load(sums, row, column), terms)
     store(sums, row, column, rounded)
     store(sums, row, residue_column, load(sums, row, residue_column) + errors)
 
@@ -38,7 +38,7 @@ def add_vector(sums: np.ndarray, row: int, column: int, residue_column: int, ter
 @compiled
 def _fill_added(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     for i in range(out.shape[1]):
-        out[0, i], error = _two_sum(left[0, i], right[0, i])
+        out[0, i], error = two_sum(left[0, i], right[0, i])
         out[1, i] = left[1, i] + right[1, i] + error
 
 

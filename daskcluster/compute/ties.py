@@ -20,3 +20,9 @@ def rounded(values: np.ndarray) -> np.ndarray:
     """Drop the last bits, so that equal values stay equal however they were summed."""
     fractions, exponents = np.frexp(values)
     return np.ldexp(fractions.round(8), exponents)
+
+
+def largest_first(sizes: np.ndarray) -> np.ndarray:
+    """Return the clusters from the largest to the smallest. Equal ones keep their order."""
+    fractions, exponents = np.frexp(sizes.astype(np.float64))
+    return np.argsort(-np.ldexp(np.round(fractions * 2**40), exponents), kind="stable")

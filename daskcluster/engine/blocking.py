@@ -1,5 +1,6 @@
 """Cut an array of any chunking into row blocks of a size worth a task."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ from dask.task_spec import List, Task, TaskRef
 
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import as_working_rows, working_type
+from daskcluster.compute.rows import is_sparse
+from daskcluster.compute.slices import joined
 from daskcluster.engine.graphs import Graph, add_tasks, literal, unique_name
 
 BLOCK_BYTES = 2**25
@@ -14,9 +17,16 @@ _VIEW_BYTES = 2**27  # slices of an array in memory cost no reading, and fewer c
 SMALLEST_SPLIT = 2**19  # a second thread does not repay its start on fewer bytes
 _SMALLEST_CHUNK = 2**22  # smaller chunks are joined
 _LARGEST_CHUNK = 2**28
+_SPARSE_ROW_BYTES = 1024  # a guess for cutting blocks; `Samples` measures what is to be held
+
+
+def is_in_memory(data: Any) -> bool:
+    return not hasattr(data, "dask")
 
 
 def row_bytes(data: Any) -> int:
+    if is_sparse(data):
+        return data.nbytes // len(data) + 1 if is_in_memory(data) else _SPARSE_ROW_BYTES
     return data.shape[1] * working_type(data.dtype).itemsize
 
 
@@ -24,7 +34,7 @@ def even_sizes(data: Any, n_threads: int) -> tuple[int, ...]:
     """Return equal block lengths, in a number that the threads can share evenly."""
     n_rows = data.shape[0]
     n_bytes = n_rows * row_bytes(data)
-    block_bytes = _VIEW_BYTES if isinstance(data, np.ndarray) else BLOCK_BYTES
+    block_bytes = _VIEW_BYTES if is_in_memory(data) else BLOCK_BYTES
     n_blocks = n_threads * -(-n_bytes // (n_threads * block_bytes))
     n_blocks = max(1, min(n_blocks, n_bytes // SMALLEST_SPLIT, n_rows))
     return tuple(np.diff(np.arange(n_blocks + 1) * n_rows // n_blocks).tolist())
@@ -49,7 +59,7 @@ def in_row_chunks(data: Any, n_threads: int, result_bytes: int = 0) -> Any:
 
 
 def block_sizes(data: Any, n_threads: int) -> tuple[int, ...]:
-    if isinstance(data, np.ndarray):
+    if is_in_memory(data):
         return even_sizes(data, n_threads)
     return in_row_chunks(data, n_threads).chunks[0]
 
@@ -61,7 +71,7 @@ def _load_block(
     start: int,
 ) -> Block:
     """The rows keep their own type, until `widen_block`."""
-    if any(hasattr(part, "mask") for part in parts):
+    if any(hasattr(part, "mask") or is_sparse(part) for part in parts):
         parts = [as_working_rows(part) for part in parts]
     weights = None
     if weight_parts:
@@ -71,23 +81,21 @@ def _load_block(
     )
 
 
-def widen_block(block: Block, omit_missing: bool, cache_share: float) -> Block:
+def widen_block(block: Block, cache_share: float) -> Block:
     block = block.with_rows(as_working_rows(block.rows))
     block.cache_bytes = cache_share * block.rows.nbytes
     block.forget_runs()
-    if block.labels is not None:
-        block = block.without(block.labels < 0)
-    return block.without(np.isnan(block.rows).any(axis=1)) if omit_missing else block
+    return block if block.labels is None else block.without(block.labels < 0)
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return parts[0] if len(parts) == 1 else joined(parts)
 
 
 def chunk_nodes(array: Any, sizes: tuple[int, ...], graph: Graph) -> list[Any]:
     """Return a task argument for each run of rows, adding to `graph` what computes it."""
-    if isinstance(array, np.ndarray):
-        return [literal(part) for part in np.split(array, np.cumsum(sizes)[:-1])]
+    if is_in_memory(array):
+        return [literal(array[start:stop]) for start, stop in pairwise(np.cumsum([0, *sizes]))]
     return [TaskRef(key) for key in add_tasks(graph, array.rechunk({0: sizes}))]
 
 
@@ -95,7 +103,7 @@ def block_loaders(data: Any, weights: Any, labels: Any, n_threads: int) -> tuple
     """Return a graph of the input's chunks, and a task for each `Block` to be made of them."""
     even = even_sizes(data, n_threads)
     sizes = block_sizes(data, n_threads)
-    if not isinstance(data, np.ndarray):
+    if not is_in_memory(data):
         data = data.rechunk((sizes, (data.shape[1],)))
     graph: Graph = {}
     parts = chunk_nodes(data, sizes, graph)

@@ -62,10 +62,9 @@ def _per_row(block: Block, function: Callable[..., np.ndarray], missing: float, 
 
 
 class Dataset:
-    """The rows of a NumPy or Dask array, as `Block`s.
+    """The rows of a NumPy, sparse or Dask array, as `Block`s.
 
     weights : one for each row, as a NumPy or Dask array, or None
-    omit_missing : whether blocks leave out the rows that hold NaN
     passes : False if it will be read just once, which makes holding it pointless
     labels : int32, one for each row, or None; rows labelled -1 are left out
     row_size, workspace : the bytes of a row once transformed, and those that each worker needs
@@ -75,7 +74,6 @@ class Dataset:
         self,
         data: Any,
         weights: Any = None,
-        omit_missing: bool = False,
         passes: bool = True,
         labels: Any = None,
         row_size: int = 0,
@@ -96,7 +94,7 @@ class Dataset:
         self._steps: list[Step] = []
         if self.held_narrow:
             self._hold("load-rows")
-        widen = partial(widen_block, omit_missing=omit_missing, cache_share=cache_share)
+        widen = partial(widen_block, cache_share=cache_share)
         self.transform("load-rows", widen)
 
     def _groups(self, n_tasks: int) -> tuple[Graph, list[Any]]:

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from dask.utils import format_bytes
 
+from daskcluster.compute.conversion import as_working_rows
+from daskcluster.compute.slices import joined
+from daskcluster.engine.blocking import is_in_memory
 from daskcluster.engine.scheduler import active_scheduler
 from daskcluster.errors import InputError
 
@@ -26,15 +29,14 @@ def check_fits(what: str, n_bytes: float, remedy: str) -> None:
 
 
 def _some_rows(rows: np.ndarray, n_rows: int) -> np.ndarray:
-    picks = np.random.default_rng(len(rows)).choice(
-        len(rows), min(n_rows, len(rows)), replace=False
-    )
-    return rows[picks]
+    length = rows.shape[0]
+    picks = np.random.default_rng(length).choice(length, min(n_rows, length), replace=False)
+    return as_working_rows(rows[picks])
 
 
 def glimpse(data: Any, n_rows: int) -> np.ndarray:
     """Return about `n_rows` rows to look at, reading only a few evenly spread chunks."""
-    if isinstance(data, np.ndarray):
+    if is_in_memory(data):
         return _some_rows(data, n_rows)
     import dask
 
@@ -47,5 +49,5 @@ def glimpse(data: Any, n_rows: int) -> np.ndarray:
         counts = np.array(data.chunks[0])
     parts = data.to_delayed()[chunks, 0]
     quotas = (-(-counts * n_rows // counts.sum())).tolist()
-    drawn = np.ma.concatenate(dask.compute(*map(dask.delayed(_some_rows), parts, quotas)))
+    drawn = joined(dask.compute(*map(dask.delayed(_some_rows), parts, quotas)))
     return _some_rows(drawn, n_rows)  # in random order, so that no cluster paints over the rest

@@ -7,7 +7,13 @@ import numpy as np
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 
 from daskcluster.compute.block import Block
-from daskcluster.engine.blocking import BLOCK_BYTES, SMALLEST_SPLIT, in_row_chunks, row_bytes
+from daskcluster.engine.blocking import (
+    BLOCK_BYTES,
+    SMALLEST_SPLIT,
+    in_row_chunks,
+    is_in_memory,
+    row_bytes,
+)
 from daskcluster.engine.bundling import bundle
 from daskcluster.engine.dataset import TASKS_EACH, Dataset
 from daskcluster.engine.graphs import Graph, add_tasks, literal, unique_name
@@ -21,9 +27,9 @@ def map_rows(
 
     It returns one value for each row, or `width` values if that is not 0.
     """
-    if isinstance(data, np.ndarray) and len(data) * row_bytes(data) < SMALLEST_SPLIT:
+    if is_in_memory(data) and len(data) * row_bytes(data) < SMALLEST_SPLIT:
         return function(data, 0)
-    if isinstance(data, np.ndarray):
+    if is_in_memory(data):
         dataset = Dataset(data, passes=False)
         return dataset.collect(name, _call_on_rows, function, missing=0)
 
@@ -58,7 +64,7 @@ def _call_in_turn(function: Any, chunks: Iterable[np.ndarray], start: int) -> np
     results = []
     for rows in chunks:
         results.append(function(rows, start))
-        start += len(rows)
+        start += rows.shape[0]
     return results[0] if len(results) == 1 else np.concatenate(results)
 
 

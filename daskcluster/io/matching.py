@@ -35,7 +35,7 @@ def select_features(samples: Samples, wanted: tuple[str, ...]) -> Samples:
     return samples.with_features(picks, replace(features, units=samples.features.units))
 
 
-def _plain_unit(unit: str) -> str:
+def plain_unit(unit: str) -> str:
     """Spell the usual ways to write one unit alike."""
     unit = re.sub(r"^(degrees?|deg|°)[ _]?(?=.)|\*\*|\^", "", unit.strip(), flags=re.I)
     unit = re.sub(r"\s*/\s*([a-zA-Z]+)(\d?)", lambda per: f" {per[1]}-{per[2] or 1}", unit)
@@ -44,7 +44,7 @@ def _plain_unit(unit: str) -> str:
 
 def _check_units(new: Axes, fitted: Axes) -> None:
     for name, unit in fitted.units.items():
-        if _plain_unit(theirs := new.units.get(name, unit)) != _plain_unit(unit):
+        if plain_unit(theirs := new.units.get(name, unit)) != plain_unit(unit):
             raise InputError(
                 f"The model was fitted on {name or 'values'} in {unit!r}, but the new ones are in "
                 f"{theirs!r}. Convert them, and set their units attribute to match."

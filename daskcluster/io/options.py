@@ -1,15 +1,17 @@
 """How to read an input: the keywords of `open_samples`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from daskcluster.errors import InputError, check_choice, check_count
 
-TABLE_OPTIONS = ("columns", "id_column", "weights_name", "decimal", "thousands")
+TABLE_OPTIONS = ("columns", "categorical", "id_column", "weights_name", "decimal", "thousands")
 CSV_OPTIONS = (*TABLE_OPTIONS, "delimiter", "header_line", "skip_rows", "encoding")
 CUBE_OPTIONS = ("variable", "sample_dims", "columns", "weights_name")
-_EVERYWHERE = ("na_values", "absent_chunks", "storage_options", "fitted", "usual_ids")
+EXCEL_OPTIONS = (*TABLE_OPTIONS, "sheet", "header_line", "skip_rows")
+_INTERNAL = ("fitted", "usual_ids", "joined_width")
+_EVERYWHERE = ("na_values", "absent_chunks", "storage_options", *_INTERNAL)
 
 
 def spelled(option: str, value: Any = "...") -> str:
@@ -55,9 +57,13 @@ class ReadOptions:
     storage_options: dict[str, Any] | None = None
     fitted: Any = None
     usual_ids: str | None = None
+    # Checkpoints of format 1 hold a digest of the repr, so later options stay out of it.
+    categorical: tuple[Any, ...] = field(default=(), repr=False)
+    sheet: str | None = field(default=None, repr=False)
+    joined_width: int = field(default=0, repr=False)  # for one of many files: features side by side
 
     def __post_init__(self) -> None:
-        for name in ("variable", "sample_dims", "columns", "na_values"):
+        for name in ("variable", "sample_dims", "columns", "categorical", "na_values"):
             object.__setattr__(self, name, as_tuple(getattr(self, name)))
         check_choice("absent_chunks", self.absent_chunks, ("raise", "fill"))
         check_choice("decimal", self.decimal, (".", ","))
@@ -71,14 +77,20 @@ class ReadOptions:
 
     def allow(self, kind: str, *names: str) -> None:
         """Refuse options that this kind of input would otherwise ignore."""
-        for field in fields(self):
-            if (
-                field.name not in (*names, *_EVERYWHERE)
-                and getattr(self, field.name) != field.default
-            ):
-                if field.name == "weights_name":
-                    raise InputError(f"{kind} has no named weights. Pass them as an array.")
-                raise InputError(f"{spelled(field.name)} does not apply to {kind}; leave it out.")
+        for name in self._changed():
+            if name == "weights_name" and name not in names:
+                raise InputError(f"{kind} has no named weights. Pass them as an array.")
+            if name not in (*names, *_EVERYWHERE):
+                raise InputError(f"{spelled(name)} does not apply to {kind}; leave it out.")
+
+    def _changed(self) -> list[str]:
+        return [each.name for each in fields(self) if getattr(self, each.name) != each.default]
+
+    def given(self) -> dict[str, Any]:
+        """Return the user's keywords as JSON can hold them, without any credentials."""
+        names = [name for name in self._changed() if name not in ("storage_options", *_INTERNAL)]
+        values = {name.replace("weights_name", "weights"): getattr(self, name) for name in names}
+        return {k: list(map(str, v)) if isinstance(v, tuple) else v for k, v in values.items()}
 
     @property
     def missing_numbers(self) -> list[float]:

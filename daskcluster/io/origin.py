@@ -1,9 +1,10 @@
 """What a job read. Every writer and checkpoint asks here."""
 
 from dataclasses import replace
-from os import PathLike
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from daskcluster.io.file_sets import as_paths, is_pattern
 from daskcluster.io.output_path import OutputPath
 from daskcluster.io.paths import AnyPath, is_url, public
 from daskcluster.io.remote import filesystem_of
@@ -19,16 +20,19 @@ class Origin(NamedTuple):
 
     def listing(self) -> list[Any] | None:
         """Return what changes whenever its files do, without reading them; None if unknown."""
-        if self.path.startswith("http"):
-            return None
-        filesystem, root = filesystem_of(self.path, self.options.storage_options)
-        files = [
-            (name.removeprefix(root), facts["size"], _version(facts))
-            for name, facts in sorted(filesystem.find(root, detail=True).items())
-        ]
+        files = []
+        for path in getattr(self.path, "files", [self.path]):
+            if path.startswith("http"):
+                return None
+            filesystem, root = filesystem_of(path, self.options.storage_options)
+            files += [
+                (name.removeprefix(root), facts["size"], _version(facts))
+                for name, facts in sorted(filesystem.find(root, detail=True).items())
+            ]
         if any(version is None for *_, version in files):
             return None
-        return [files, repr(replace(self.options, storage_options=None, fitted=None))]
+        options = replace(self.options, storage_options=None, fitted=None)
+        return [files, repr(options), *filter(None, [options.categorical, options.sheet])]
 
 
 def _version(facts: dict[str, Any]) -> str | None:
@@ -42,17 +46,24 @@ def _full_name(path: AnyPath) -> str:
 
 def paths_read(*inputs: object) -> tuple[str, ...]:
     """Return the paths behind these paths and `Samples`, in full and without credentials."""
-    paths = (getattr(source, "origin", source) for source in inputs)
-    paths = (path.path if isinstance(path, Origin) else path for path in paths)
-    return tuple(_full_name(path) for path in paths if isinstance(path, str | PathLike))
+    origins = [getattr(source, "origin", source) for source in inputs]
+    paths = [origin.path if isinstance(origin, Origin) else origin for origin in origins]
+    paths += [file for path in paths for file in getattr(path, "files", ())]
+    return tuple(_full_name(path) for given in paths for path in as_paths(given))
 
 
 def check_apart(output: AnyPath, *inputs: object) -> None:
-    """Refuse an output that is, holds or lies in one of the inputs."""
+    """Refuse an output that is, holds or lies in an input, or that the pattern of one matches."""
     ours = _full_name(output).split("/")
     for source in paths_read(*inputs):
-        if all(a == b for a, b in zip(ours, source.split("/"), strict=False)):
+        theirs = source.split("/")
+        if all(a == b for a, b in zip(ours, theirs, strict=False)):
             raise FileExistsError(
                 f"{public(output)} overlaps the input {source}, which is never replaced or "
                 "changed. Choose another output."
+            )
+        if is_pattern(source) and len(ours) == len(theirs) and all(map(fnmatchcase, ours, theirs)):
+            raise FileExistsError(
+                f"{public(output)} matches the input {source}, so the next job would read it. "
+                "Choose another name or folder."
             )

@@ -8,12 +8,19 @@ from daskcluster.errors import InputError
 
 AnyPath = str | PathLike[str]
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_MAP_FORMATS = {".tif": "GeoTIFF", ".tiff": "GeoTIFF", ".nc": "netCDF", ".nc4": "netCDF"}
 _OTHER_FORMATS = """
     .arrow .bmp .cdf .csv .dat .data .db .doc .docx .dta .feather .geojson .gif .gpkg .grib .h5
     .h5ad .hdf .hdf5 .htm .html .joblib .jpeg .jpg .json .jsonl .mat .md .nc .nc4 .npy .npz .ods
     .onnx .orc .parq .parquet .pdf .pickle .pkl .png .pq .pt .rds .sav .shp .sqlite .svg .tab .tar
     .tif .tiff .tsv .txt .webp .xls .xlsx .xml .yaml .zarr .zip
 """
+
+
+class FileSet(str):
+    """Several files that are one input. As text it is what messages call them."""
+
+    files: list[str]
 
 
 def is_url(path: AnyPath) -> bool:
@@ -29,6 +36,8 @@ def public(text: AnyPath) -> str:
 
 def existing(path: AnyPath) -> str:
     """Return a URL as it is, or a path in full, so that it holds in any worker's directory."""
+    if isinstance(path, FileSet):
+        return path
     if is_url(path):
         import fsspec
 
@@ -58,7 +67,7 @@ def check_ending(path: AnyPath, kind: str, *own_endings: str) -> None:
     if ending in (*_COMPRESSIONS, *_OTHER_FORMATS.split()) and ending not in own_endings:
         raise InputError(
             f"{public(path)} would be {kind}, not a {ending} file. End it in {own_endings[0]}. "
-            "Tables of labels, as .parquet, .csv or .tsv, come from write_labels and --table."
+            "Labels can also be written as .parquet, .csv, .tsv, .tif or .nc."
         )
 
 
@@ -66,3 +75,8 @@ def table_format(path: AnyPath) -> str | None:
     """Return the kind of table that an output's name asks for, if any."""
     kind = Path(path).suffix.lower().lstrip(".")
     return kind if kind in ("parquet", "csv", "tsv") else None
+
+
+def map_format(path: AnyPath) -> str | None:
+    """Return the kind of map that an output's name asks for, if any."""
+    return _MAP_FORMATS.get(Path(path).suffix.lower())

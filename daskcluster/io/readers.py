@@ -3,18 +3,21 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from daskcluster.compute.rows import is_sparse
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
-from daskcluster.io.format_table import OWN_OPTIONS, format_of
+from daskcluster.io.file_sets import gathered
+from daskcluster.io.format_table import OWN_OPTIONS, format_name, format_of
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.origin import Origin
-from daskcluster.io.paths import AnyPath, existing
+from daskcluster.io.paths import AnyPath, FileSet, existing
 from daskcluster.io.samples import Samples, as_numbers
 
 
@@ -24,10 +27,12 @@ def open_samples(
     variable: str | Sequence[str] | None = None,
     sample_dims: str | Sequence[str | int] | None = None,
     columns: Sequence[str] | None = None,
+    categorical: Sequence[str] | None = None,
     id_column: str | None = None,
     weights: Any = None,
     na_values: Sequence[str | float] | None = None,
     picture: str | None = None,
+    sheet: str | None = None,
     delimiter: str | None = None,
     decimal: str = ".",
     thousands: str | None = None,
@@ -41,16 +46,20 @@ def open_samples(
 
     Parameters
     ----------
-    source : a NumPy, Dask, Zarr or xarray array, a pandas or Dask table, or a path or URL
-        Files may be Zarr, Parquet, CSV, .npy, .npz, .mat, netCDF or pictures.
+    source : a NumPy, sparse, Dask, Zarr or xarray array, a table, an AnnData, or a path or URL
+        Files may be Zarr, Parquet, CSV, Excel, .npy, .npz, .mat, netCDF, .h5ad, rasters or
+        pictures. A pattern, a list or a folder of files is one input.
     variable : which array of a group or file; several become features side by side
     sample_dims : the dimensions, by name or position, that index samples; the rest are features
     columns : the features of a table. By default all columns of numbers that are not ids.
+    categorical : further columns, each of whose values becomes a feature of 0 or 1
     id_column : the column that names each row in outputs
     weights : a weight for each row, or the name of the column or variable that holds them
-        "coslat" is the cosine of a cube's latitude, unless a variable has that name.
+        "coslat" is the cosine of a cube's latitude, unless a variable has that name. Named
+        weights that lie on the features' dimensions weigh the features.
     na_values : further numbers or words that mean "missing"
     picture : "colors" for each pixel's colour, or "points" for the places of bright pixels
+    sheet : the name of a workbook's sheet
     delimiter, decimal, thousands, encoding : how a CSV file is written
     header_line : the line of a CSV file's header, counting from 1, or 0 if it has none
     skip_rows : how many rows after that header are not data, such as a row of units
@@ -72,6 +81,7 @@ def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
         source = source.assign(sample_weight_=weights)
         weights = "sample_weight_"
     options = read_options(weights, **settings)
+    source = gathered(source, options.storage_options)
     samples = (
         replace(_read_path(source, options), origin=Origin(existing(source), options))
         if isinstance(source, str | PathLike)
@@ -87,10 +97,19 @@ def read(source: Any, weights: Any = None, **settings: Any) -> Samples:
         samples,
         reading=samples.reading | {k: v for k, v in for_new_rows.items() if v},
         unchosen=None if options.columns else _unchosen(source, samples),
+        notes=_notes(source, samples, options, weights),
+        reopen=samples.reopen or (partial(read, source, **settings) if samples.unused else None),
     )
     if weights is None or isinstance(weights, str):
         return samples
     return samples.with_weights(_aligned(weights, samples))
+
+
+def _notes(source: Any, samples: Samples, options: ReadOptions, weights: Any) -> dict[str, Any]:
+    notes = samples.notes | {"options": samples.notes.get("options", {}) | options.given()}
+    if isinstance(source, str):
+        notes |= {"format": format_name(source), "n_files": len(getattr(source, "files", [source]))}
+    return notes | {"weighted": weights is not None or samples.weights is not None}
 
 
 def _unchosen(source: Any, samples: Samples) -> str | None:
@@ -106,6 +125,7 @@ def read_like(
     source: Any, features: Axes, fitted_with: dict[str, Any], model_name: str, **settings: Any
 ) -> Samples:
     """Read new rows for a model, with its features in its order. Weights are not carried over."""
+    source = gathered(source, settings.get("storage_options"))
     for name, value in fitted_with.items():
         if not settings.get(name) and _takes(source, name):
             settings[name] = value
@@ -118,6 +138,19 @@ def read_like(
     return samples
 
 
+def options_again(source: Any, notes: dict[str, Any]) -> dict[str, Any]:
+    """Return those of an earlier input's keywords that suit this one, which is `gathered`."""
+    given = notes.get("options", {})
+    if isinstance(source, str) and format_name(source) == notes.get("format"):
+        return given
+    for_any_table = ("columns", "categorical", "id_column", "weights", "na_values")
+    if "left_out" in notes and _is_table(source):
+        return {name: given[name] for name in for_any_table if name in given}
+    if "variables" in notes and _is_a(source, "xarray", "DataArray", "Dataset"):
+        return {name: given[name] for name in ("sample_dims", "weights") if name in given}
+    return {}
+
+
 def _takes(source: Any, option: str) -> bool:
     """Tell whether an option that read the fitted input makes sense for this one."""
     if option not in OWN_OPTIONS:
@@ -126,7 +159,10 @@ def _takes(source: Any, option: str) -> bool:
         return option in format_of(source).repeated_options
     if option == "sample_dims":  # by position
         return getattr(source, "ndim", 0) > 2
-    return option == "variable" and _is_a(source, "xarray", "Dataset")
+    if option == "categorical":
+        return _is_table(source) or (_is_records(source) and not hasattr(source, "dims"))
+    has_variables = _is_a(source, "xarray", "Dataset") or _is_a(source, "anndata", "AnnData")
+    return option == "variable" and has_variables
 
 
 def _is_a(value: Any, module: str, *names: str) -> bool:
@@ -147,6 +183,12 @@ def _is_table(source: Any) -> bool:
     if isinstance(source, str | PathLike):
         return format_of(source).is_table
     return _is_a(source, "pandas", "DataFrame") or _is_a(source, "dask.dataframe", "DataFrame")
+
+
+def _is_records(source: Any) -> bool:
+    return hasattr(source, "to_pandas") or bool(
+        isinstance(source, np.ndarray) and source.dtype.names
+    )
 
 
 def _aligned(weights: Any, samples: Samples) -> Any:
@@ -174,6 +216,10 @@ def _reader(name: str) -> Any:
 
 
 def _read_path(path: AnyPath, options: ReadOptions) -> Samples:
+    if isinstance(path, FileSet) and format_name(path) != "parquet":  # whose reader takes many
+        from daskcluster.io.joining import read_joined
+
+        return read_joined(path.files, options, _read_path)
     kind = format_of(path)
     return kind.open(path, options).samples() if kind.is_table else kind.open(path, options)
 
@@ -192,9 +238,11 @@ def _read_object(source: Any, options: ReadOptions) -> Samples:
         return _reader("dataframes").read_pandas(source, options)
     if _is_a(source, "dask.dataframe", "DataFrame"):
         return _reader("dask_tables").read_dask_frame(source, options)
-    if hasattr(source, "to_pandas") or (isinstance(source, np.ndarray) and source.dtype.names):
+    if _is_a(source, "anndata", "AnnData"):
+        return _reader("annotated").read_anndata(source, options)
+    if _is_records(source):
         return _reader("dataframes").read_records(source, options)
-    options.allow("an array", "sample_dims")
+    options.allow("an array", *["sample_dims"] * (not is_sparse(source)))
     if options.sample_dims:
         return _reader("cubes").read_array(as_numbers(source, "X"), options)
     return Samples.of_matrix(source)

@@ -69,11 +69,9 @@ def causes_named(path: str) -> Iterator[None]:
         raise FileNotFoundError(f"{public(path)} does not exist. Check the path.") from None
 
 
-def open_file(
-    path: str, storage_options: dict[str, Any] | None, mode: str = "rb", **text_settings: Any
-) -> IO[Any]:
+def open_file(path: str, storage_options: dict[str, Any] | None) -> IO[bytes]:
     """Open one file, unpacking it if its ending says so. Its name is never taken for a pattern."""
     filesystem, name = filesystem_of(path, storage_options)
     compression = fsspec.utils.infer_compression(public(path).lower())
     with causes_named(path):
-        return filesystem.open(name, mode, compression=compression, **text_settings)
+        return filesystem.open(name, "rb", compression=compression)

@@ -1,13 +1,16 @@
 """The one type that every input becomes."""
 
+import math
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from daskcluster.compute.conversion import as_working_rows, working_type
+from daskcluster.compute.conversion import as_working_rows
+from daskcluster.compute.rows import is_sparse
+from daskcluster.engine.blocking import row_bytes
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes, is_lazy
 from daskcluster.io.origin import Origin
@@ -17,7 +20,7 @@ from daskcluster.io.origin import Origin
 class Samples:
     """Rows to cluster, with what is needed to hand their labels back.
 
-    data : (n_samples, n_features) NumPy or Dask array of real numbers, with known chunk sizes
+    data : (n_samples, n_features) real numbers: a NumPy or sparse array, or a Dask array of either
     rows, features : what each side of `data` was in the input
     weights : (n_samples,) NumPy or Dask array, or None
     reading : the options that a model fitted on these rows needs to read others like them
@@ -26,6 +29,11 @@ class Samples:
     origin : the path that the rows come from, or None
     partitions : those of the Dask table that the rows come from, or None
     unchosen : "file" or "frame" if the features are a table's columns that nobody named; or None
+    feature_weights : (n_features,) NumPy array, or None
+    notes : for the report: the "format", the "options" given, the "variables" read, and the
+        columns "left_out", with the reasons
+    unused : a table's other columns that are worth describing, and whether each holds categories
+    reopen : reads the same table again, with other keywords
     """
 
     data: Any
@@ -38,6 +46,10 @@ class Samples:
     origin: Origin | None = None
     partitions: Any = None
     unchosen: str | None = None
+    feature_weights: np.ndarray | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+    unused: dict[str, bool] = field(default_factory=dict)
+    reopen: Any = None
 
     @classmethod
     def of_matrix(cls, values: Any) -> "Samples":
@@ -50,7 +62,36 @@ class Samples:
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self.data, np.ndarray)
+        return not is_lazy(self.data)
+
+    @property
+    def is_sparse(self) -> bool:
+        return is_sparse(self.data)
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """Of a row in memory. For lazy sparse rows it reads the largest block to tell."""
+        if self.in_memory or not self.is_sparse:
+            return row_bytes(self.data)
+        largest = self.data.blocks[int(np.argmax(self.data.chunks[0]))]
+        return row_bytes(as_working_rows(largest.compute()))
+
+    @property
+    def weightless_features(self) -> np.ndarray:
+        weights = np.ones(self.shape[1]) if self.feature_weights is None else self.feature_weights
+        return ~(weights > 0)
+
+    @property
+    def indicators(self) -> np.ndarray:
+        """Which features stand for a category."""
+        return indicators_among(self.features, self.reading)
+
+    def check_dense(self, what: str) -> None:
+        if self.is_sparse:
+            raise InputError(
+                f"{what} does not take sparse rows. Euclidean and cosine k-means do, and so does "
+                "any estimator with pca= (--pca)."
+            )
 
     def __repr__(self) -> str:
         rows, features = (
@@ -62,6 +103,8 @@ class Samples:
     def with_weights(self, weights: Any) -> "Samples":
         """Attach a weight for each row. Their values are checked in the first pass."""
         weights = as_numbers(weights, "sample_weight")
+        if is_sparse(weights):
+            raise InputError("sample_weight is sparse. Give a plain array.")
         if weights.ndim == 0:
             weights = np.broadcast_to(weights, self.shape[0])
         else:
@@ -79,51 +122,58 @@ class Samples:
             return replace(self, features=features)
         pick = itemgetter((slice(None), picks))
         partitions = self.partitions and self.partitions.then(pick)
+        if self.is_sparse and not self.in_memory:
+            chunks = self.data.chunks[0], (len(picks),)
+            data = self.data.map_blocks(pick, chunks=chunks, meta=self.data._meta)
+        else:
+            data = pick(self.data)
         return replace(
-            self, data=pick(self.data), features=features, by_columns=None, partitions=partitions
+            self,
+            data=as_matrix(data),
+            features=features,
+            by_columns=None,
+            partitions=partitions,
+            feature_weights=None if self.feature_weights is None else self.feature_weights[picks],
         )
 
     def with_missing(self, markers: list[float]) -> "Samples":
         """Read these values as NaN."""
         if not markers:
             return self
+        self.check_dense("na_values")
+        spared = self.indicators if self.indicators.any() else False
+        mask = partial(mask_values, markers=markers, spared=spared)
         if self.in_memory:
-            return replace(self, data=mask_values(self.data, markers))
+            return replace(self, data=mask(self.data))
         data, by_columns = (
-            None
-            if array is None
-            else array.map_blocks(mask_values, markers, dtype=working_type(array.dtype))
+            None if array is None else array.map_blocks(mask, meta=as_working_rows(array._meta))
             for array in (self.data, self.by_columns)
         )
-        partitions = self.partitions and self.partitions.then(partial(mask_values, markers=markers))
+        partitions = self.partitions and self.partitions.then(mask)
         return replace(self, data=data, by_columns=by_columns, partitions=partitions)
 
 
-def mask_values(values: np.ndarray, markers: list[float]) -> np.ndarray:
+def indicators_among(features: Axes, reading: dict[str, Any]) -> np.ndarray:
+    starts = tuple(f"{column}=" for column in reading.get("categorical", ()))
+    if not starts or not (names := features.names):
+        return np.zeros(math.prod(features.shape), bool)
+    return np.array([name.startswith(starts) for name in names])
+
+
+def mask_values(values: np.ndarray, markers: list[float], spared: Any) -> np.ndarray:
+    """`spared` marks the features in which these numbers mean something else."""
     with np.errstate(over="ignore"):  # a marker stored as float32 was rounded to it
         stored = np.array(markers, values.dtype if values.dtype.kind == "f" else np.float64)
-    return np.where(np.isin(values, stored), np.nan, as_working_rows(values))
-
-
-def is_sparse(values: Any) -> bool:
-    return hasattr(type(values), "todense")
+    is_marked = np.isin(values, stored) & np.logical_not(spared)
+    return np.where(is_marked, np.nan, as_working_rows(values))
 
 
 def as_numbers(values: Any, name: str) -> Any:
     """Return a NumPy or Dask array of real numbers, without copying one that already is."""
-    if is_sparse(getattr(values, "_meta", values)):
-        raise InputError(
-            f"{name} is sparse, and sparse input is not supported. Reduce it to dense features "
-            "first (as TruncatedSVD does), or densify it if that fits in memory."
-        )
     if is_lazy(values):
         if np.isnan(values.shape).any():
             values = values.copy().compute_chunk_sizes()
-    elif type(values).__name__ == "AnnData":  # NumPy would take it for an endless sequence
-        raise InputError(
-            f'{name} is an AnnData object. Pass one of its arrays, such as .obsm["X_pca"].'
-        )
-    elif not isinstance(values, np.ma.MaskedArray):
+    elif not (isinstance(values, np.ma.MaskedArray) or is_sparse(values)):
         values = np.asarray(values)
     if values.dtype.kind == "O":
         try:
@@ -152,4 +202,14 @@ def as_matrix(values: Any) -> Any:
                 f"X is empty: it has 0 {what}(s) (shape={data.shape}) while a minimum of 1 is "
                 "required. Check the filter or the path that made it."
             )
-    return data
+    return _as_sparse_rows(data) if is_sparse(data) else data
+
+
+def _as_sparse_rows(data: Any) -> Any:
+    if not is_lazy(data):
+        return as_working_rows(data)
+    from scipy.sparse import csr_matrix  # the one kind whose blocks Dask can cut and join
+
+    meta = csr_matrix((0, 0), dtype=data.dtype)
+    is_ready = isinstance(data._meta, csr_matrix)
+    return (data if is_ready else data.map_blocks(csr_matrix, meta=meta)).rechunk({1: -1})

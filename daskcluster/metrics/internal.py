@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcluster.base.preparing import refuse_flaws, resolve_seed
+from daskcluster.base.checking import refuse_flaws
+from daskcluster.base.preparing import resolve_seed
 from daskcluster.compute.block import Block, in_row_order
 from daskcluster.compute.contingency import as_hashable
 from daskcluster.compute.conversion import unit_rows
@@ -78,6 +79,7 @@ class _Clustering:
         self.sample_size = sample_size
         self.seed = resolve_seed(random_state)
         samples, labels = _labelled_rows(X, labels)
+        samples.check_dense("This score")
         self.n_features = samples.shape[1]
         labels = kept_in_memory("label-rows", labels)  # needed twice, and may cost a pass
         cells = count_cells(labels, labels)

@@ -2,7 +2,8 @@
 
 from daskcluster.plots.images import affinity, before_after, label_map
 from daskcluster.plots.points import boundaries, center_paths, clusters
-from daskcluster.plots.summaries import centers, cluster_sizes, scores, views
+from daskcluster.plots.profiles import centers
+from daskcluster.plots.summaries import cluster_sizes, scores, views
 
 __all__ = [
     "affinity",

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.patches import Patch, Rectangle
 
 from daskcluster.errors import InputError
+from daskcluster.io.formats.cf import map_dimensions
 from daskcluster.methods.kmeans.quantization import as_image
-from daskcluster.plots.style import cluster_colors, finish, new_axes, plain
+from daskcluster.plots.style import axis_name, cluster_colors, finish, new_axes
 
 _MOST_CELLS = 1200  # along each side; a screen shows no more
 _MOST_IN_LEGEND = 20
@@ -32,6 +33,8 @@ def label_map(labels: Any, ax: Any = None, *, n_clusters: int | None = None) -> 
     if np.ndim(labels) != 2:
         raise InputError(f"The labels have shape {np.shape(labels)}; a map needs two dimensions.")
     ax = new_axes(ax)
+    if dims := map_dimensions(getattr(labels, "dims", ()), {}, y_first=True):
+        labels = labels.transpose(*dims)
     (height, width) = labels.shape
     cells = np.asarray(labels[:: -(-height // _MOST_CELLS), :: -(-width // _MOST_CELLS)])
     colors = cluster_colors(n_clusters or int(cells.max()) + 1)
@@ -42,8 +45,13 @@ def label_map(labels: Any, ax: Any = None, *, n_clusters: int | None = None) -> 
         )
     else:
         ax.imshow(
-            colors[cells], extent=extent, origin="lower", aspect="auto", interpolation="nearest"
+            colors[cells],
+            extent=extent,
+            origin="lower",
+            aspect="equal" if dims else "auto",
+            interpolation="nearest",
         )
+        ax.ticklabel_format(style="plain", useOffset=False)
         ax.set(xlim=sorted(extent[:2]), ylim=sorted(extent[2:]))
     if len(present := np.unique(cells)) <= _MOST_IN_LEGEND:
         present = np.roll(present, -int(present[0] < 0))
@@ -52,7 +60,8 @@ def label_map(labels: Any, ax: Any = None, *, n_clusters: int | None = None) -> 
             handles=keys, title="cluster", loc="upper left", bbox_to_anchor=(1, 1), frameon=False
         )
     y_name, x_name = (
-        plain(dim) + " (index)" * (extent is None) for dim in getattr(labels, "dims", "yx")
+        axis_name(dim, "index" if extent is None else labels[dim].attrs.get("units"))
+        for dim in getattr(labels, "dims", "yx")
     )
     return finish(ax, "Labels", x_name, y_name)
 

@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.patheffects import withStroke
 
+from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.base.result import Result
-from daskcluster.compute.conversion import as_working_rows
+from daskcluster.compute.conversion import unit_rows
+from daskcluster.compute.rows import dense
 from daskcluster.engine.gather import glimpse
 from daskcluster.errors import InputError
 from daskcluster.plots.style import INK, cluster_colors, finish, new_axes, plain
 
 _MOST_NUMBERED = 60
 _GRID = 500
+_MOST_VALUES = 2**25
 
 
 class _Plane(NamedTuple):
@@ -44,14 +47,18 @@ class _Plane(NamedTuple):
         return cls(origin, (axes / scale).T, axes * scale, (first, second))
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.origin) @ self.onto
+        return np.nan_to_num(points - self.origin) @ self.onto
 
 
 def _draw_rows(
     result: Result, X: Any, ax: Any, max_points: int, title: str, alpha: float
 ) -> tuple[Any, _Plane]:
-    samples = result.open_new(X)
-    rows = as_working_rows(glimpse(samples.data, max_points)).astype(np.float64)
+    samples = result.open_again(X)
+    rows = dense(glimpse(samples.data, min(max_points, _MOST_VALUES // result.n_features + 2)))
+    rows = Preprocessing.of(result.fitted).filling().apply(rows).astype(np.float64)
+    if result.method.distance.cosine and result.n_features > 2:  # as long as the centres
+        scaling = Preprocessing.of(result.fitted).only("standardize", "weigh")
+        rows = scaling.undo(unit_rows(scaling.apply(rows)))
     rows = rows[np.isfinite(rows).all(axis=1)]
     if len(rows) == 0:
         raise InputError("None of the sampled rows is complete, so there is nothing to draw.")
@@ -126,7 +133,7 @@ def boundaries(model: Any, X: Any, ax: Any = None, *, max_points: int = 10_000) 
     if result.centers is not None:
         _mark_centers(ax, plane.project(result.centers))
     extent = (*ax.get_xlim(), *ax.get_ylim())
-    side = min(_GRID, int(np.sqrt(2**25 / result.n_features)))
+    side = min(_GRID, int(np.sqrt(_MOST_VALUES / result.n_features)))
     xs = np.linspace(extent[0], extent[1], side)
     ys = np.linspace(extent[2], extent[3], side)
     grid = np.stack(np.meshgrid(xs, ys), axis=-1)

@@ -38,6 +38,10 @@ def plain(text: Any) -> str:
     return (text if len(text) <= 32 else text[:31] + "…").replace("$", r"\$")
 
 
+def axis_name(name: str, unit: Any) -> str:
+    return plain(name) + (f" ({plain(unit)})" if unit else "")
+
+
 def finish(ax: Any, title: str, x_name: str = "", y_name: str = "") -> Any:
     ax.set_title(title, loc="left", fontsize=11)
     ax.set(xlabel=x_name, ylabel=y_name)

@@ -1,4 +1,4 @@
-"""Plots that need no rows: the evidence for k, and what the clusters are like."""
+"""Plots that need no rows: the evidence for k, and the clusters' sizes."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from daskcluster.base.display import number
 from daskcluster.base.result import Result
-from daskcluster.errors import InputError
 from daskcluster.methods.select_k import CRITERIA
 from daskcluster.plots.style import (
     ACCENT,
@@ -15,7 +14,6 @@ from daskcluster.plots.style import (
     cluster_colors,
     finish,
     new_axes,
-    plain,
     whole_ticks,
 )
 
@@ -97,46 +95,3 @@ def cluster_sizes(model: Any, ax: Any = None) -> Any:
     return finish(
         ax, "Cluster sizes", "cluster" if len(sizes) <= 200 else "clusters, largest first", "rows"
     )
-
-
-def centers(model: Any, ax: Any = None) -> Any:
-    """Draw the centres: as curves along a cube's one feature axis, and otherwise as a heat map."""
-    result = Result.of(model)
-    if result.centers is None:
-        raise InputError(f"{result.method.name} has no centres to draw.")
-    ax = new_axes(ax)
-    values = result.centers
-    features = result.features
-    dim = features.dims[0]
-    n_clusters = len(values)
-    along = np.asarray(features.coords[dim][1]) if dim in features.coords else np.array("")
-    if along.dtype.kind in "iufM" and along.shape == values.shape[1:] and n_clusters <= 18:
-        for cluster, color in enumerate(cluster_colors(n_clusters)[:-1]):
-            ax.plot(along, values[cluster], color=color, label=cluster)
-        ax.legend(title="cluster", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        ax.tick_params("x", labelrotation=30 * (along.dtype.kind == "M"))
-        return finish(ax, "Centres", plain(dim))
-
-    offsets = values - np.average(values, axis=0, weights=result.sizes)
-    reach = np.abs(offsets).max(axis=0)
-    shown = ax.imshow(
-        offsets / np.where(reach > 0, reach, 1),
-        cmap="RdBu_r",
-        vmin=-1,
-        vmax=1,
-        aspect="auto",
-        interpolation="nearest",
-    )
-    ax.figure.colorbar(shown, ax=ax, ticks=[-1, 0, 1]).set_ticklabels(["low", "mean", "high"])
-    whole_ticks(ax.xaxis)
-    whole_ticks(ax.yaxis)
-    named = features.names and len(features.names) <= 40
-    if named:
-        ax.set_xticks(
-            range(values.shape[1]),
-            map(plain, features.names or ()),
-            rotation=45,
-            ha="right",
-            rotation_mode="anchor",
-        )
-    return finish(ax, "Centres, feature by feature", "" if named else "feature", "cluster")

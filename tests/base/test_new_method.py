@@ -51,8 +51,8 @@ class LeadersMethod(Method):
     finds_noise = True
     stored_arrays: ClassVar = {"leaders_": ("leaders", ("cluster", "feature"))}
 
-    def learners(self):
-        return {"varying": lambda _, seen: (Varying(seen.summary.high > seen.summary.low), None)}
+    def learners(self, samples, metric):
+        return {"varying": lambda _, seen, __: (Varying(seen.summary.std > 0), None)}
 
     def needs(self, samples):
         return Needs()
@@ -68,6 +68,9 @@ class LeadersMethod(Method):
 
     def labeller(self, fitted):
         return partial(within, fitted["leaders_"], self.reach)
+
+    def renumbered(self, fitted, order):
+        return {"leaders_": fitted["leaders_"][order]}
 
 
 class Leaders(LeadersMethod, Estimator):

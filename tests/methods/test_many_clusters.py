@@ -10,17 +10,20 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import assert_same_fit, counting_reads, overlapping, run_cli
+from helpers import AWKWARD, assert_same_fit, counting_reads, overlapping, run_cli
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 import daskcluster as dc
+from daskcluster.compute import shadows
 from daskcluster.compute.block import Block
 from daskcluster.compute.cpu import search
 from daskcluster.compute.cpu.local_moves import Surroundings, move_rows
+from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.cpu.search import CenterSearch
+from daskcluster.compute.distances import nearest_directly
 from daskcluster.engine import blocking, dataset
 from daskcluster.engine.progress import watched_by
 from daskcluster.methods.kmeans import restarts
@@ -65,6 +68,20 @@ def test_a_search_finds_what_sorting_every_distance_does(seed, monkeypatch):
         assert_allclose(np.take_along_axis(squares(rows, centers), found.labels, 1), expected)
         tied = np.diff(found.squares) == 0
         assert (np.diff(found.labels)[tied] > 0).all()
+
+
+@pytest.mark.parametrize("kind", [*AWKWARD, "lattice"])
+def test_a_search_by_shadows_misses_nothing(kind, monkeypatch):
+    monkeypatch.setattr(shadows, "_MEASURING_COST", 0)  # so that it takes the fewest axes
+    rng = np.random.default_rng(0)
+    rows = overlapping(1500, 70, 30) / np.arange(1, 71)
+    rows = AWKWARD[kind](rows, rng) if kind in AWKWARD else (rows * 4).round() / 3
+    centers = rows[:500]
+    found = shadows.quickest_search(centers, ReferenceFrame.around(rows), rows[500:])
+    assert isinstance(found, shadows.ShadowSearch)
+    expected = nearest_directly(rows, centers)
+    for hints in (expected, rng.integers(500, size=1500, dtype=np.int32)):
+        assert_array_equal(found.nearest(rows, 1, hints[:, None]).labels[:, 0], expected)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -338,7 +355,7 @@ def test_select_k_and_the_scores_work_at_thousands_of_clusters(monkeypatch):
 
 def test_a_pass_over_a_path_is_a_few_tasks_a_worker(tmp_path, connect, monkeypatch):
     monkeypatch.setattr(blocking, "_SMALLEST_CHUNK", 1)
-    monkeypatch.setattr("daskcluster.io.formats.zarr_reading.BLOCK_BYTES", 2**13)
+    monkeypatch.setattr("daskcluster.io.formats.block_plans.BLOCK_BYTES", 2**13)
     rows = topics(30_000)
     zarr.create_array(path := tmp_path / "rows.zarr", data=rows, chunks=(100, 16))
     expected = dc.KMeans(5, random_state=0).fit(rows)

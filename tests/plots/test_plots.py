@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import make_blobs, overlapping, run_cli, squares
+from helpers import command, make_blobs, overlapping, run_cli, squares
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn import metrics as reference
@@ -142,3 +142,40 @@ def test_a_browser_shows_the_report_and_names_stay_text(blobs, page, tmp_path):
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
     assert (page.locator("script").count(), len(fetched)) == (0, 1)
     assert run_cli("report", run).returncode == 2  # the page exists
+
+
+def test_the_report_tells_what_was_left_out_and_how_it_was_read(data_folder, page, here):
+    table = pd.read_csv(data_folder / "files/penguins.csv")
+    table.to_csv("birds.csv", index=False, sep=";", decimal=",")
+    reading = "--columns", "bill_length_mm,flipper_length_mm", "--decimal", ",", "--na-values", "?"
+    command("kmeans", "birds.csv", "--k", 3, *reading, "--nan", "omit", "--out", "run.zarr")
+    command("report", "run.zarr", "birds.csv")
+    page.goto((here / "run.html").as_uri())
+    text = page.inner_text("body")
+    for sentence in dc.load("run.zarr").describe("birds.csv")["summary"]:
+        assert sentence in text
+    assert "342 rows fall into 3 clusters" in text
+    assert "2, which have missing values" in text
+    assert "The one that differs most is species=Gentoo" in text
+    assert all(part in text for part in ("decimal=','", "na_values=['?']", "bill_depth_mm (not"))
+
+
+def test_the_heat_map_shows_effect_sizes():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(20_000, 2)) + np.outer(np.arange(20_000) % 2, [10, 0.1])
+    model = dc.KMeans(2, init=[[0, 0], [10, 0]]).fit(rows)
+    (image,) = dc.plots.centers(model).images
+    assert_allclose(image.get_array(), (model.cluster_centers_ - rows.mean(0)) / rows.std(0))
+    assert image.get_clim() == (-2, 2)
+
+
+def test_a_cubes_centres_are_curves_or_maps_on_its_own_axes():
+    values = np.random.default_rng(0).normal(size=(9, 4, 5))
+    coords = {"depth": np.arange(9) * 10, "lat": np.arange(4.0), "lon": np.arange(5.0) + 100}
+    cube = xr.DataArray(values, coords, attrs={"units": "K"})
+    model = dc.KMeans(2).fit(dc.open_samples(cube, sample_dims=["lat", "lon"]))
+    ax = dc.plots.centers(model)
+    assert_allclose(ax.lines[1].get_xydata().T, [cube.depth, model.cluster_centers_[1]])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("depth", "value (K)")
+    axes = dc.plots.centers(dc.KMeans(2).fit(dc.open_samples(cube, sample_dims="depth")))
+    assert [(ax.get_xlabel(), ax.get_xlim()) for ax in axes] == [("lon", (99.5, 104.5))] * 3

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from daskcluster.compute.cpu import sparse_kernels
 from daskcluster.compute.cpu.center_table import CenterTable, Mover, move_centers
 from daskcluster.compute.cpu.labelling import Labelling, Steps
 from daskcluster.compute.cpu.leads import Bounds, sweep_with_leads
@@ -13,6 +14,7 @@ from daskcluster.compute.cpu.search import CenterSearch, outgrows_cache
 from daskcluster.compute.cpu.sweep import Scratch
 from daskcluster.compute.cpu.totals import NO_SUMS, Sums, Totals, total_by_label, update_sums
 from daskcluster.compute.distances import nearest_directly
+from daskcluster.compute.rows import is_sparse
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import frozen
 from daskcluster.compute.simd.loads import NARROW, aligned_zeros, padded
@@ -157,6 +159,8 @@ class Assigner(Labelling):
 
 def nearest_centers(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Return each row's nearest centre as (n_rows,) int32, or -1 if the row is not finite."""
+    if is_sparse(rows):
+        return sparse_kernels.nearest_centers(rows, centers)
     n_vectors = len(centers) * padded(rows.shape[1]) // LANES
     if (len(centers) <= 3 and rows.shape[1] > NARROW) or len(rows) * n_vectors <= _WORTH_PACKING:
         return nearest_directly(rows, centers)

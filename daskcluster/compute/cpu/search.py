@@ -67,8 +67,10 @@ def _search_slice(
     slab: int,
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
     hints: np.ndarray,
+    measured: tuple[np.ndarray, np.ndarray],
     found: Nearest,
 ) -> None:
+    whole_rows, centers = measured
     packed = packed_slice(space, rows, space.order, len(rows), packing)
     listed, scores, bars = scratch
     bars[: len(rows)] = np.inf
@@ -76,7 +78,7 @@ def _search_slice(
     for row, likely in enumerate(hints):
         farthest = 0.0
         for center in likely:
-            farthest = max(farthest, squared_distance(rows, row, table.centers, center))
+            farthest = max(farthest, squared_distance(whole_rows, row, centers, center))
         bars[row] = bar_for(packed, row, farthest)
     for first in range(0, len(table.centers), slab):
         for tile in range(len(packed.tiles)):
@@ -90,7 +92,7 @@ def _search_slice(
                     row = tile * LANES
                     while close and row < len(rows):
                         if close & 1:
-                            square = squared_distance(rows, row, table.centers, center)
+                            square = squared_distance(whole_rows, row, centers, center)
                             if square < found.squares[row, -1]:
                                 _enter(found, row, center, square)
                                 bar = bar_for(packed, row, found.squares[row, -1])
@@ -119,13 +121,21 @@ class CenterSearch:
         move_centers(table, Mover(self.centers, packer.space_for(self.centers), packer.scratch))
         return table
 
-    def nearest(self, rows: np.ndarray, n: int = 1, hints: np.ndarray = _NO_HINTS) -> Nearest:
+    def nearest(
+        self,
+        rows: np.ndarray,
+        n: int = 1,
+        hints: np.ndarray = _NO_HINTS,
+        measured: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> Nearest:
         """Exact ties go to the first centre.
 
         hints : (n_rows, n) int32, distinct centres near each row; they only save time
+        measured : rows and padded centres to measure instead, which lie at least as far apart
         """
         found = Nearest(np.full((len(rows), n), -1, np.int32), np.full((len(rows), n), np.inf))
         rows = frozen(rows)
+        whole_rows, centers = measured or (rows, self.table.centers)
         packer = Packer(self.frame)
         step = padded(_SLICE_BYTES // (rows.shape[1] * 4) + 1)
         space = packer.space_for(rows[:step])
@@ -143,6 +153,7 @@ class CenterSearch:
                 slab,
                 scratch,
                 frozen(hints[span]),
+                (frozen(whole_rows[span]), centers),
                 part,
             )
         return found

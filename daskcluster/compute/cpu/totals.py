@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.compute.cpu.packing import ORIGIN, Packed, row_at
+from daskcluster.compute.cpu.sparse_kernels import sums_by_label
+from daskcluster.compute.rows import is_sparse
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, frozen, helper
 from daskcluster.compute.simd.loads import (
@@ -154,7 +156,11 @@ def total_by_label(
     n_clusters: int,
     has_ties: bool = False,
 ) -> Totals:
-    """Total a block once; labels are in [0, n_clusters)."""
+    """Total a block once; labels are in [0, n_clusters). Sparse rows have their origin at zero."""
+    if is_sparse(rows):
+        weights = np.ones(len(rows)) if weights is None else weights
+        sums = sums_by_label(rows, weights, labels, n_clusters)
+        return Totals(sums, ExactSum.by_group(weights, labels, n_clusters))
     basis = pad_columns(origin[None])
     offsets, tallies = empty_sums(rows, weights, n_clusters, has_ties)
     _add_rows(frozen(rows), basis, weights_or_empty(weights), frozen(labels), offsets, tallies)

@@ -1,4 +1,4 @@
-"""NumPy, MATLAB and netCDF files as `Samples`."""
+"""NumPy and MATLAB files as `Samples`."""
 
 import zipfile
 from collections.abc import Callable
@@ -7,14 +7,13 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import xarray as xr
 
-from daskcluster.engine.blocking import BLOCK_BYTES
-from daskcluster.engine.gather import check_fits
+from daskcluster.compute.rows import is_sparse
 from daskcluster.engine.graphs import unique_name
 from daskcluster.errors import InputError
-from daskcluster.io.formats import cf, cubes
-from daskcluster.io.options import CUBE_OPTIONS, ReadOptions
+from daskcluster.io.formats import cubes
+from daskcluster.io.formats.block_plans import Layout, plan_blocks
+from daskcluster.io.options import ReadOptions
 from daskcluster.io.paths import is_url, public
 from daskcluster.io.remote import open_file
 from daskcluster.io.samples import Samples, as_numbers
@@ -33,9 +32,11 @@ class _MappedFile:
         return np.array(np.load(self._path, mmap_mode="r")[region])
 
 
-def _lazy(array: Any) -> da.Array:
-    n_rows = max(BLOCK_BYTES // max(8 * int(np.prod(array.shape[1:])), 1), 1)
-    chunks = (n_rows, *[-1] * array.ndim)[: array.ndim]
+def _lazy(array: Any, options: ReadOptions) -> da.Array:
+    dims = tuple(map(str, range(array.ndim)))
+    row_axes = list(map(int, cubes.sample_dimensions(dims, options)))
+    layout = Layout.of(array, chunks=(1,) * array.ndim)._replace(value_bytes=8)
+    chunks = tuple(plan_blocks(layout, row_axes, options.joined_width)[0]) if row_axes else ()
     meta = np.empty((0,) * array.ndim, array.dtype)
     return da.from_array(array, chunks, name=unique_name("read-array"), meta=meta)
 
@@ -58,7 +59,9 @@ def read_npy(path: str, options: ReadOptions) -> Samples:
 
         return read_records(array, options)
     options.allow("a .npy file", "sample_dims")
-    return cubes.read_array(_lazy(array if is_url(path) else _MappedFile(path, array)), options)
+    return cubes.read_array(
+        _lazy(array if is_url(path) else _MappedFile(path, array), options), options
+    )
 
 
 def _read_one_of(
@@ -69,7 +72,11 @@ def _read_one_of(
     if others:
         raise InputError("The file's arrays have no dimension names to join on. Choose one.")
     weights = options.weights_name and load(options.weights_name).squeeze()
-    samples = cubes.read_array(_lazy(as_numbers(load(name), name)), options, weights)
+    if is_sparse(values := as_numbers(load(name), name)):
+        samples = Samples.of_matrix(values)
+        samples = samples if weights is None else samples.with_weights(weights)
+    else:
+        samples = cubes.read_array(_lazy(values, options), options, weights)
     return replace(samples, reading=samples.reading | {"variable": [name]})
 
 
@@ -77,9 +84,11 @@ def read_npz(path: str, options: ReadOptions) -> Samples:
     try:
         with open_file(path, options.storage_options) as file:
             if {"indptr.npy", "format.npy"} & set(zipfile.ZipFile(file).namelist()):
-                raise InputError(
-                    f"{public(path)} is a sparse matrix, and sparse input is not supported."
-                )
+                from scipy.sparse import load_npz
+
+                options.allow("a sparse matrix", *["variable"] * bool(options.fitted))
+                file.seek(0)
+                return Samples.of_matrix(load_npz(file))
             file.seek(0)
             archive = np.load(file)
             names = [n for n in archive if n in (*options.variable, options.weights_name)]
@@ -111,24 +120,3 @@ def read_mat(path: str, options: ReadOptions) -> Samples:
         return _read_one_of(
             dims, lambda name: scipy.io.loadmat(file, variable_names=name)[name], options
         )
-
-
-def read_netcdf(path: str, options: ReadOptions) -> Samples:
-    options.allow("a netCDF file", *CUBE_OPTIONS)
-    undecoded: dict[str, Any] = dict.fromkeys(("mask_and_scale", "decode_times"), False)
-    try:
-        if is_url(path):
-            with open_file(path, options.storage_options) as file:
-                check_fits(public(path), 3 * (getattr(file, "size", 0) or 0), "Copy it to a disk.")
-                dataset = xr.load_dataset(memoryview(file.read()), **undecoded).chunk("auto")
-        else:
-            dataset = xr.open_dataset(path, chunks="auto", **undecoded)
-    except (ValueError, ImportError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(
-            f"{public(path)} cannot be opened. For netCDF-4, install daskcluster's netcdf extra."
-        ) from None
-    for variable in dataset.data_vars.values():
-        variable.attrs.setdefault("_FillValue", cf.default_fill(variable.dtype))
-    return cubes.read_dataset(cf.with_decoded_coordinates(dataset), options)

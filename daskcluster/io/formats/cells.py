@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskcluster.io.formats.vectors import as_lists, is_vector, number_type
 from daskcluster.io.options import ReadOptions, spelled
 
 MISSING_WORDS = ("", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "\\n")
@@ -29,12 +30,6 @@ class BadCell(Exception):
 def is_text(kind: pa.DataType) -> bool:
     return (
         pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
-    )
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return (
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
     )
 
 
@@ -112,13 +107,14 @@ def _plain_numbers(cells: pa.Array, options: ReadOptions) -> np.ndarray:
 
 
 def fill_numbers(cells: Any, out: np.ndarray, options: ReadOptions) -> None:
-    """Write a column of numbers, text or equal-length lists into `out`, with NaN where missing."""
+    """Write a column of numbers, text or equally long vectors into `out`; NaN where missing."""
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
-    if not is_list(cells.type):
+    if not is_vector(cells.type):
         out[:, 0] = _plain_numbers(cells, options)
         return
+    cells = as_lists(cells)
     width = out.shape[1]
     lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
     if len(wrong := np.flatnonzero((lengths != width) & (lengths > 0))):
@@ -132,3 +128,23 @@ def fill_numbers(cells: Any, out: np.ndarray, options: ReadOptions) -> None:
         out[lengths > 0] = values
     else:
         out[:] = values
+
+
+def why_unfit(column: Any, options: ReadOptions) -> str | None:
+    """Return why a column cannot be a feature, or None if it can."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return "categories"
+    if is_text(kind):
+        share = numeric_share(column.to_pylist(), options)
+        # A mostly numeric column is kept, so that its odd cell is named rather than hidden.
+        return "empty" if share is None else None if share >= 0.5 else "text"
+    if is_number(number_type(kind)):
+        return None
+    return (
+        "empty"
+        if pa.types.is_null(kind)
+        else "dates or times"
+        if pa.types.is_temporal(kind)
+        else str(kind)
+    )

@@ -126,7 +126,19 @@ def helper_names(attributes: Mapping[str, Mapping[Any, Any]]) -> set[str]:
     }
 
 
-def map_dimensions(dims: tuple[Any, ...], attributes: Mapping[Any, Any]) -> tuple[Any, ...]:
+def grid_mapping_of(name: str, attributes: Mapping[str, Mapping[Any, Any]]) -> str | None:
+    """Return the grid mapping that a variable names, or else the only one that there is."""
+    named = str(attributes[name].get("grid_mapping", "")).partition(":")[0].strip()
+    marks = {"grid_mapping_name", "crs_wkt", "spatial_ref"}
+    found = (
+        [named] if named in attributes else [n for n, own in attributes.items() if marks & set(own)]
+    )
+    return found[0] if len(found) == 1 else None
+
+
+def map_dimensions(
+    dims: tuple[Any, ...], attributes: Mapping[Any, Any], y_first: bool = False
+) -> tuple[Any, ...]:
     """Return the two of these dimensions that span a map, or none."""
 
     def is_axis(dim: Any, names: tuple[str, ...]) -> bool:
@@ -135,4 +147,4 @@ def map_dimensions(dims: tuple[Any, ...], attributes: Mapping[Any, Any]) -> tupl
 
     found = [[dim for dim in dims if is_axis(dim, names)] for names in _MAP_AXES.values()]
     pair = tuple(dim for dim in dims if [dim] in found)
-    return pair if len(pair) == 2 else ()
+    return () if len(pair) != 2 else (found[0][0], found[1][0]) if y_first else pair

@@ -1,12 +1,13 @@
 """CSV and TSV files, as a stream of batches."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import dask
 import pyarrow as pa
@@ -17,9 +18,11 @@ from dask.utils import format_bytes
 from daskcluster.engine.graphs import unique_name
 from daskcluster.engine.resources import usable_memory
 from daskcluster.errors import InputError, warn
-from daskcluster.io.formats.columns import HEAD_ROWS, Batch, Plan, Table
+from daskcluster.io.formats.categories import Levels, find_levels
+from daskcluster.io.formats.columns import Table
 from daskcluster.io.formats.csv_layout import ALIGNED, Record, find_layout, records
 from daskcluster.io.formats.dataframes import lazy_table
+from daskcluster.io.formats.table_plan import HEAD_ROWS, Batch, Plan
 from daskcluster.io.options import CSV_OPTIONS, ReadOptions, spelled
 from daskcluster.io.paths import public
 from daskcluster.io.remote import open_file
@@ -54,11 +57,12 @@ class CsvTable(Table):
         self.head = pa.table(columns, layout.names)
         self._bytes_per_row = size / len(lines)
 
+    def _open(self) -> IO[bytes]:
+        return open_file(self._path, self.options.storage_options)
+
     def _lines(self) -> Iterator[str]:
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        with open_file(
-            self._path, self.options.storage_options, "r", encoding=encoding, newline=""
-        ) as file:
+        with io.TextIOWrapper(self._open(), encoding, newline="") as file:
             try:
                 yield from file
             except UnicodeError:
@@ -125,12 +129,15 @@ class CsvTable(Table):
                 null_values=[""],
             ),
         )
-        with open_file(self._path, self.options.storage_options) as file:
+        with self._open() as file:
             try:
                 for batch in pyarrow.csv.open_csv(file, *settings):
                     yield pa.Table.from_batches([batch])
             except pa.ArrowInvalid as error:
                 raise self._explain(error) from None
+
+    def levels(self, names: list[str]) -> list[Levels]:
+        return [find_levels(self._tables(set(names)), names, self.options)]
 
     def batches(self, plan: Plan) -> Iterator[Batch]:
         n_read = n_blank = 0

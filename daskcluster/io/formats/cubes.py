@@ -11,12 +11,13 @@ import xarray as xr
 from daskcluster.compute.conversion import as_working_rows
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError
-from daskcluster.io.axes import Axes, is_lazy
-from daskcluster.io.formats.cf import decoded, helper_names, map_dimensions
+from daskcluster.io.axes import Axes, is_lazy, plain_attributes
+from daskcluster.io.formats.cf import decoded, grid_mapping_of, helper_names, map_dimensions
 from daskcluster.io.options import ReadOptions, listed, spelled
 from daskcluster.io.samples import Samples, as_matrix, as_numbers
 
 COSLAT = "coslat"
+_NAMELESS = "daskcluster values"
 
 
 def choose_variables(
@@ -133,36 +134,68 @@ def _with_coslat(dataset: xr.Dataset) -> xr.Dataset:
     raise InputError(f"{COSLAT} needs a coordinate named lat or latitude, or in degrees_north.")
 
 
+def _attributes(dataset: xr.Dataset) -> dict[str, Any]:
+    return {str(name): v.encoding | v.attrs for name, v in dataset.variables.items()}
+
+
+def choose(dataset: xr.Dataset, options: ReadOptions) -> tuple[list[str], tuple[Any, ...]]:
+    """Return the variables to read, and their dimensions that index samples."""
+    dims = {str(name): variable.dims for name, variable in dataset.data_vars.items()}
+    if options.weights_name in (*dataset.coords, COSLAT):
+        dims[str(options.weights_name)] = ()
+    attributes = _attributes(dataset)
+    names = choose_variables(dims, options, helper_names(attributes))
+    own_dims = tuple(dict.fromkeys(dim for name in names for dim in dims[name]))
+    return names, dataset_sample_dimensions(own_dims, len(names), options, attributes)
+
+
+def _with_mapping(side: Axes, dataset: xr.Dataset, name: str) -> Axes:
+    attributes = _attributes(dataset)
+    mapping = grid_mapping_of(name, attributes)
+    if mapping is None or not map_dimensions(side.dims, attributes):
+        return side
+    return replace(side, grid_mapping=plain_attributes(dataset.variables[mapping].attrs))
+
+
+def _with_named_weights(samples: Samples, weights: xr.DataArray) -> Samples:
+    if not (weights.dims and set(weights.dims) <= set(samples.features.dims)):
+        return samples.with_weights(flat_weights(weights, samples.rows))
+    values = np.asarray(flat_weights(weights, samples.features), np.float64).reshape(-1)
+    if (values < 0).any() or np.isinf(values).any() or not (values > 0).any():
+        raise InputError(
+            f"The weights {weights.name!r} are negative, infinite or all zero. Give others."
+        )
+    return replace(samples, feature_weights=values)
+
+
 def read_dataset(dataset: xr.Dataset, options: ReadOptions) -> Samples:
     if options.weights_name == COSLAT and COSLAT not in dataset.variables:
         dataset = _with_coslat(dataset)
-    dims = {str(name): variable.dims for name, variable in dataset.data_vars.items()}
-    if options.weights_name in dataset.coords:
-        dims[str(options.weights_name)] = ()
-    attributes = {str(name): v.encoding | v.attrs for name, v in dataset.variables.items()}
-    names = choose_variables(dims, options, helper_names(attributes))
+    names, row_dims = choose(dataset, options)
+    attributes = _attributes(dataset)
     cube = stacked(dataset, names)
-    own_dims = tuple(dim for dim in cube.dims if len(names) == 1 or dim != "variable")
-    row_dims = dataset_sample_dimensions(own_dims, len(names), options, attributes)
     feature_dims = tuple(str(dim) for dim in cube.dims if dim not in row_dims)
     samples = Samples.of_matrix(flattened(cube, row_dims))
     features = Axes.of(cube, feature_dims) if feature_dims else samples.features
     # A single variable's units hold whatever it is called.
     units = {name * (len(names) > 1): attributes[name].get("units") for name in names}
+    features = _with_mapping(features, dataset, names[0])
+    has_others = len(dataset.data_vars) > 1 or options.weights_name is not None
     samples = replace(
         samples,
-        rows=Axes.of(cube, row_dims),
+        rows=_with_mapping(Axes.of(cube, row_dims), dataset, names[0]),
+        notes={"variables": [name for name in names if name != _NAMELESS]},
         features=replace(features, units={name: str(unit) for name, unit in units.items() if unit}),
-        reading={"variable": names} if len(dims) > 1 else {},
+        reading={"variable": names} if has_others and names != [_NAMELESS] else {},
     )
     if options.weights_name is None:
         return samples
-    return samples.with_weights(flat_weights(dataset[options.weights_name], samples.rows))
+    return _with_named_weights(samples, dataset[options.weights_name])
 
 
 def read_cube(cube: xr.DataArray, options: ReadOptions) -> Samples:
     options.allow("a DataArray", "sample_dims", "columns", "weights_name")
-    return read_dataset(cube.to_dataset(name="daskcluster values"), options)
+    return read_dataset(cube.to_dataset(name=_NAMELESS), options)
 
 
 def read_array(array: Any, options: ReadOptions, weights: Any = None) -> Samples:

@@ -20,8 +20,8 @@ from dask.utils import key_split
 
 from daskcluster.engine.graphs import unique_name
 from daskcluster.io.axes import Axes
-from daskcluster.io.formats.columns import HEAD_ROWS, Plan
 from daskcluster.io.formats.dataframes import features_of, joined, plan_frame, read_frame
+from daskcluster.io.formats.table_plan import HEAD_ROWS, Plan
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.samples import Samples, as_matrix
 
@@ -119,7 +119,7 @@ def read_dask_frame(frame: Any, options: ReadOptions) -> Samples:
     head = frames[int(np.argmax(lengths))].head(HEAD_ROWS).compute()
     # Partitions need not keep to the table's declared types.
     head = head.astype(pd.concat([first for first in firsts if len(first)] or [head]).dtypes)
-    plan = plan_frame(head, options)
+    plan = plan_frame(head, frames, options)
     as_matrix(np.empty((min(sum(lengths), 1), plan.n_features)))
 
     levels = [] if None in head.index.names else list(map(str, head.index.names))
@@ -134,4 +134,5 @@ def read_dask_frame(frame: Any, options: ReadOptions) -> Samples:
     has_order = not shuffled or bool(levels and frame.known_divisions and all(are_sorted))
     rows = replace(Axes.of_table(len(data), ids), has_order=has_order)
     partitions = Partitions(frame, plan, (0, *np.cumsum(lengths).tolist()))
-    return Samples(data, rows, features_of(plan, head.columns), weights, partitions=partitions)
+    features = features_of(plan, head.columns)
+    return plan.noted_in(Samples(data, rows, features, weights, partitions=partitions))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -12,14 +12,18 @@ import pyarrow as pa
 
 from daskcluster.errors import InputError
 from daskcluster.io.axes import Axes
-from daskcluster.io.formats.columns import HEAD_ROWS, Batch, Plan, plan_columns
+from daskcluster.io.formats.categories import Levels, find_levels
+from daskcluster.io.formats.columns import plan_columns
+from daskcluster.io.formats.table_plan import HEAD_ROWS, Batch, Plan
 from daskcluster.io.options import TABLE_OPTIONS, ReadOptions
 from daskcluster.io.samples import Samples, as_matrix
 
 
 def _arrow_column(series: pd.Series) -> pa.Array:
     if isinstance(series.dtype, pd.SparseDtype):
-        raise InputError(f"Column {series.name!r} is sparse, and sparse input is not supported.")
+        raise InputError(
+            f"Column {series.name!r} is sparse. Pass the matrix from frame.sparse.to_coo()."
+        )
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
         values = series.to_numpy()
         return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
@@ -42,15 +46,36 @@ def read_frame(frame: pd.DataFrame, plan: Plan) -> Batch:
     )
 
 
-def plan_frame(head: pd.DataFrame, options: ReadOptions) -> Plan:
+def head_of(frame: pd.DataFrame) -> pa.Table:
+    return _as_arrow(frame.iloc[:HEAD_ROWS])
+
+
+def _find_levels(frame: pd.DataFrame, names: list[str], options: ReadOptions) -> Levels:
+    return find_levels([_as_arrow(frame, names)], names, options)
+
+
+class _Frames(NamedTuple):
+    """The parts of a table, each a frame or a delayed one."""
+
+    parts: Sequence[Any]
+    options: ReadOptions
+
+    def levels(self, names: list[str]) -> list[Levels]:
+        if isinstance(self.parts[0], pd.DataFrame):
+            return [_find_levels(part, names, self.options) for part in self.parts]
+        find = dask.delayed(partial(_find_levels, names=names, options=self.options))
+        return list(dask.compute(*map(find, self.parts)))
+
+
+def plan_frame(head: pd.DataFrame, parts: Sequence[Any], options: ReadOptions) -> Plan:
     options.allow("a table in memory", *TABLE_OPTIONS)
     as_matrix(np.empty(head.shape))
-    return plan_columns(_as_arrow(head), options)
+    return plan_columns(head_of(head), options, None, [_Frames(parts, options)])
 
 
 def features_of(plan: Plan, columns: pd.Index) -> Axes:
     """Column numbers are not names, and so need not match in new data."""
-    named = any(isinstance(name, str) for name in columns) or plan.options.columns
+    named = any(isinstance(name, str) for name in columns) or plan.options.columns or plan.levels
     return plan.features if named else Axes(("feature",), (plan.n_features,))
 
 
@@ -70,11 +95,11 @@ def _index_ids(index: pd.Index) -> dict[str, Any]:
 
 def read_pandas(frame: pd.DataFrame | pd.Series, options: ReadOptions) -> Samples:
     frame = frame.to_frame() if isinstance(frame, pd.Series) else frame
-    plan = plan_frame(frame.iloc[:HEAD_ROWS], options)
+    plan = plan_frame(frame.iloc[:HEAD_ROWS], [frame], options)
     data, weights, ids = read_frame(frame, plan)
     coords = {str(plan.ids): ids} if plan.ids else _index_ids(frame.index)
     rows = Axes.of_table(len(frame), coords, frame.index)
-    return Samples(data, rows, features_of(plan, frame.columns), weights)
+    return plan.noted_in(Samples(data, rows, features_of(plan, frame.columns), weights))
 
 
 def read_records(records: Any, options: ReadOptions) -> Samples:
@@ -95,6 +120,12 @@ def _on_ids(ids: Any, name: str, labels: Any) -> Any:
     meta = _indexed(labels._meta, ids._meta, name)
     parts = [dask.delayed(_indexed)(*pair, name) for pair in pairs]
     return dd.from_delayed(parts, meta=meta)
+
+
+def with_lazy_ids(rows: Axes) -> Axes:
+    """Have labels come back as a Dask Series on these rows' one coordinate."""
+    ((name, (_, ids, _)),) = rows.coords.items()
+    return replace(rows, index=partial(_on_ids, ids, name))
 
 
 def joined(parts: Sequence[Any], lengths: Sequence[int], example: np.ndarray) -> Any:
@@ -119,6 +150,6 @@ def lazy_table(
     rows = Axes.of_table(len(data), {})
     if plan.ids:
         ids = field(id_parts, "ids", np.empty(0, id_type))
-        rows = Axes.of_table(len(data), {plan.ids: ids}, partial(_on_ids, ids, plan.ids))
+        rows = with_lazy_ids(Axes.of_table(len(data), {plan.ids: ids}))
     weights = field(parts, "weights", np.empty(0)) if plan.weights else None
-    return Samples(data, rows, plan.features, weights)
+    return plan.noted_in(Samples(data, rows, plan.features, weights))

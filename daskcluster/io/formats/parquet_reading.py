@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import dask
@@ -18,8 +19,10 @@ from dask.utils import natural_sort_key
 from daskcluster.engine.blocking import BLOCK_BYTES
 from daskcluster.errors import InputError, warn
 from daskcluster.io.format_table import FORMATS
-from daskcluster.io.formats.columns import HEAD_ROWS, Batch, Plan, Table, find_names
+from daskcluster.io.formats.categories import Levels, find_levels
+from daskcluster.io.formats.columns import Table, find_names
 from daskcluster.io.formats.dataframes import lazy_table
+from daskcluster.io.formats.table_plan import HEAD_ROWS, Batch, Plan
 from daskcluster.io.options import TABLE_OPTIONS, ReadOptions, listed
 from daskcluster.io.paths import public, suffix
 from daskcluster.io.remote import causes_named, filesystem_of
@@ -68,6 +71,13 @@ def _list_files(filesystem: Any, root: str, path: str) -> list[str]:
         and not (size == 0 and name.rstrip("/") == root.rstrip("/"))
     ]
     return sorted(files, key=natural_sort_key)
+
+
+def _above_partitions(paths: Sequence[str]) -> str:
+    """Return the folder that these share, short of any that is named for a partition key."""
+    levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    shared = [names[0] for names in takewhile(lambda names: len({*names}) == 1, levels)]
+    return re.sub(r"(/[^/=]+=[^/]*)+$", "", "/".join(shared))
 
 
 def _partition_keys(filesystem: Any, root: str, files: list[str]) -> list[dict[str, Any]]:
@@ -128,6 +138,10 @@ def _read_groups(
     return batch
 
 
+def _find_levels(part: _Part, schema: pa.Schema, options: ReadOptions) -> Levels:
+    return find_levels(part.tables(schema, _BATCH_VALUES), schema.names, options)
+
+
 def _batch_rows(plan: Plan) -> int:
     return max(_BATCH_VALUES // (plan.n_features or 1), 1)
 
@@ -150,8 +164,17 @@ class ParquetTable(Table):
     def __init__(self, path: str, options: ReadOptions) -> None:
         options.allow("Parquet", *TABLE_OPTIONS)
         self.options = options
-        (filesystem, root) = filesystem_of(path, options.storage_options)
-        files = _list_files(filesystem, root, path)
+        paths = getattr(path, "files", [path])
+        filesystems, roots = zip(
+            *(filesystem_of(p, options.storage_options) for p in paths), strict=True
+        )
+        filesystem = filesystems[0]
+        files = [
+            file
+            for pair in zip(roots, paths, strict=True)
+            for file in _list_files(filesystem, *pair)
+        ]
+        root = roots[0] if len(roots) == 1 else _above_partitions(roots)
         schemas = []
         self._group_sizes = []
         for file in files:
@@ -212,6 +235,13 @@ class ParquetTable(Table):
 
     def _schema(self, plan: Plan) -> pa.Schema:
         return pa.schema({name: self._types[name] for name in plan.columns})
+
+    def levels(self, names: list[str]) -> list[Levels]:
+        schema = pa.schema({name: self._types[name] for name in names})
+        find = dask.delayed(partial(_find_levels, schema=schema, options=self.options))
+        return list(
+            dask.compute(*(find(dask.delayed(part, traverse=False)) for part in self._parts))
+        )
 
     def batches(self, plan: Plan) -> Iterator[Batch]:
         for part in self._parts:

@@ -1,5 +1,6 @@
 """Pictures as `Samples`: each pixel's colour, or the places of the bright pixels."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -15,14 +16,8 @@ from daskcluster.io.samples import Samples
 
 _BRIGHT = 128
 _LEVELS_PER_WEIGHT = 16
-_MAP_TAGS = (
-    33550,
-    33922,
-    34264,
-    34735,
-    42112,
-    42113,
-)  # GeoTIFF's, and GDAL's for scale and no-data
+# GeoTIFF's, and GDAL's for scale and no-data.
+_MAP_TAGS = 33550, 33922, 34264, 34735, 42112, 42113
 
 
 def open_picture(path: str, storage_options: dict | None = None) -> Image.Image:
@@ -46,7 +41,8 @@ def _is_plain(path: str, options: ReadOptions) -> bool:
     with open_file(path, options.storage_options) as file:
         is_tiff = file.read(4)[:2] in (b"II", b"MM")
         try:
-            picture = Image.open(file)
+            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+                picture = Image.open(file)
         except (OSError, Image.DecompressionBombError):
             return not is_tiff
         if picture.format == "PNG" and ";16" in str(picture.tile[0][3]):
@@ -55,7 +51,7 @@ def _is_plain(path: str, options: ReadOptions) -> bool:
             return True
         tags = picture.tag_v2
         n_bands = picture.tag_v2.get(SAMPLESPERPIXEL, 1)
-        if picture.n_frames > 1 or any(tag in tags for tag in _MAP_TAGS):
+        if any(tag in tags for tag in _MAP_TAGS) or picture.n_frames > 1:
             return False
         bits = max(tags.get(BITSPERSAMPLE, [1]))
         is_unsigned = {*tags.get(SAMPLEFORMAT, [1])} == {1}

@@ -1,9 +1,9 @@
 """Zarr arrays and groups as `Samples`."""
 
 import base64
-import math
 import struct
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -11,18 +11,15 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from daskcluster.engine.blocking import BLOCK_BYTES
-from daskcluster.engine.dataset import would_hold
 from daskcluster.engine.graphs import unique_name
 from daskcluster.errors import InputError
-from daskcluster.io.formats import cf, cubes
+from daskcluster.io.formats import annotated, cf, cubes
+from daskcluster.io.formats.block_plans import Layout, plan_blocks
 from daskcluster.io.formats.checked_store import CheckedArray, open_node
 from daskcluster.io.options import CUBE_OPTIONS, ReadOptions, listed
 from daskcluster.io.samples import Samples
 
 _SENTINEL = 999  # a fill value this far from zero stands for "missing"
-_WASTEFUL = 4  # reading by rows that decodes each chunk more often than this
-_LARGE_BLOCK_BYTES = 2**27
 
 
 def _dimension_names(array: zarr.Array) -> tuple[str, ...] | None:
@@ -53,17 +50,8 @@ def _fill_means_missing(array: zarr.Array) -> bool:
     return bool(np.isnan(array.fill_value) or array.fill_value in marks)
 
 
-def _block_shape(array: zarr.Array, axis: int, block_bytes: int, whole_chunks: bool) -> list[int]:
-    """Cut only along `axis`, at the store's own boundaries if they are close enough together."""
-    slice_bytes = max(
-        math.prod(array.shape) // max(array.shape[axis], 1) * max(array.dtype.itemsize, 4), 1
-    )
-    steps = [(array.shards or array.chunks)[axis], array.chunks[axis]]
-    fitting = [step for step in steps if step * slice_bytes <= 2 * block_bytes]
-    step = fitting[0] if fitting else steps[1] if whole_chunks else 1
-    shape = list(array.shape)
-    shape[axis] = step * max(block_bytes // (step * slice_bytes), 1)
-    return [max(length, 1) for length in shape]
+def _layout(array: zarr.Array) -> Layout:
+    return Layout.of(array, array.chunks, array.shards)
 
 
 def lazy_array(array: zarr.Array, fill_absent: bool = False, blocks: Any = None) -> da.Array:
@@ -71,7 +59,7 @@ def lazy_array(array: zarr.Array, fill_absent: bool = False, blocks: Any = None)
     # A name from the path would let a rewritten store come back with its old values.
     return da.from_array(
         CheckedArray(array, fill_absent or _fill_means_missing(array)),
-        chunks=tuple(blocks or _block_shape(array, 0, BLOCK_BYTES, True)) if array.ndim else (),
+        chunks=tuple(blocks or _layout(array).of_whole_chunks(0)) if array.ndim else (),
         name=unique_name("read-zarr"),
         meta=np.empty((0,) * array.ndim, array.dtype),
         fancy=False,
@@ -85,22 +73,6 @@ def read_label_array(node: zarr.Array | zarr.Group, name: str) -> xr.DataArray:
     if _dimension_names(arrays[name]):
         return cf.decoded(open_dataset(arrays, fill_absent=False)[name])
     return cf.decoded(xr.DataArray(lazy_array(arrays[name]), attrs=_attributes(arrays[name])))
-
-
-def _plan_blocks(array: zarr.Array, row_axes: list[int]) -> tuple[list[int], list[int] | None]:
-    """Return the blocks to read, and others that follow the store if those would be wasteful."""
-    axis = row_axes[0]
-    by_rows = _block_shape(array, axis, BLOCK_BYTES, whole_chunks=False)
-    if by_rows[axis] >= min(array.chunks[axis], array.shape[axis]):
-        return by_rows, None
-    # Each chunk spans many row blocks, as in a cube chunked by time.
-    across = next((other for other in range(array.ndim) if other not in row_axes), axis)
-    as_stored = _block_shape(array, across, BLOCK_BYTES, whole_chunks=True)
-    as_stored[axis] = array.chunks[axis]
-    if would_hold(math.prod(array.shape) * max(array.dtype.itemsize, 4)):
-        return as_stored, None
-    by_rows = _block_shape(array, axis, _LARGE_BLOCK_BYTES, whole_chunks=False)
-    return by_rows, as_stored if array.chunks[axis] > _WASTEFUL * by_rows[axis] else None
 
 
 def open_dataset(
@@ -119,7 +91,13 @@ def open_dataset(
     return cf.with_decoded_coordinates(xr.Dataset(coords=coords)).assign(values)
 
 
+def _readable(group: Any, options: ReadOptions, name: str) -> CheckedArray:
+    return CheckedArray(group[name], options.absent_chunks == "fill")
+
+
 def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
+    if node.attrs.get("encoding-type") == "anndata":
+        return annotated.read_group(node, options, partial(_readable, node, options))
     if isinstance(node, zarr.Array):
         options.allow("a single Zarr array", "sample_dims", *["variable"] * bool(options.fitted))
         arrays = {"values": node}
@@ -129,7 +107,7 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
         arrays = dict(sorted(node.arrays()))
         options = _with_stored_options(node, options)
         for name in {*options.variable, options.weights_name or ""} - {*arrays, ""}:
-            if isinstance(nested := node.get(name), zarr.Array):  # such as obsm/X_pca
+            if isinstance(nested := node.get(name), zarr.Array):  # a path into a subgroup
                 arrays[name] = nested
         if not arrays:
             raise InputError(
@@ -165,11 +143,14 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
             samples, reading=samples.reading | ({"variable": names} if len(arrays) > 1 else {})
         )
 
-    blocks, as_stored = _plan_blocks(first, [dims.index(dim) for dim in row_dims])
+    row_axes = [dims.index(dim) for dim in row_dims]
+    blocks, as_stored = plan_blocks(_layout(first), row_axes, options.joined_width)
     samples = _plain_where_possible(read(blocks))
     stored: Any = node.attrs.get("daskcluster_samples", {})
     if stored.get("extent"):
         samples = replace(samples, extent=np.array(stored["extent"]))
+    if stored.get("categorical"):
+        samples = replace(samples, reading=samples.reading | {"categorical": stored["categorical"]})
     if stored.get("units"):
         samples = replace(samples, features=replace(samples.features, units=stored["units"]))
     return samples if as_stored is None else replace(samples, by_columns=read(as_stored).data)

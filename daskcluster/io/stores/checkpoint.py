@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ _ENDING = ".npz"
 
 
 def _as_json(value: Any) -> Any:
+    if isinstance(value, PathLike):
+        return fspath(value)
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.random.Generator | np.random.RandomState):
@@ -85,6 +88,8 @@ class Checkpoint:
             warn(f"{self._manifest} is damaged. Only work that surely belongs to this job is used.")
         if self._earlier.get("checkpoint_version", 0) > CHECKPOINT_VERSION:
             raise InputError(f"A newer daskcluster made the checkpoint {path}. Upgrade to use it.")
+        # 0.2 numbered clusters otherwise, and may have written some of their labels already.
+        self.numbers_by_size = self._earlier.get("numbers_by_size", not self._earlier)
         self._match(facts)
         check_writable(path, self._folder)
 
@@ -113,7 +118,8 @@ class Checkpoint:
         self._units = {name.removesuffix(_ENDING) for name in names if name.endswith(_ENDING)}
         if not self._earlier:
             versions = {"checkpoint_version": CHECKPOINT_VERSION, "daskcluster": __version__}
-            self._manifest.write(json.dumps(versions | {"facts": self._facts}, indent=1).encode())
+            manifest = versions | {"numbers_by_size": True, "facts": self._facts}
+            self._manifest.write(json.dumps(manifest, indent=1).encode())
         else:
             logger.info("carrying on from the checkpoint %s", self.path)
 

@@ -2,7 +2,6 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ import zarr
 from daskcluster.compute.conversion import as_working_rows
 from daskcluster.errors import InputError, check_choice
 from daskcluster.io import readers
-from daskcluster.io.format_table import format_of
+from daskcluster.io.file_sets import gathered
+from daskcluster.io.format_table import format_name, format_of
 from daskcluster.io.formats.zarr_reading import lazy_array
 from daskcluster.io.origin import check_apart
-from daskcluster.io.paths import AnyPath
+from daskcluster.io.paths import AnyPath, FileSet
 from daskcluster.io.samples import Samples, mask_values
 from daskcluster.io.stores.stored_axes import (
     coordinates_attribute,
@@ -47,8 +47,10 @@ def convert(
     """
     if dtype is not None:
         check_choice("dtype", dtype, ("float32", "float64"))
+    source = gathered(source, reading.get("storage_options"))
     check_apart(path, source)
-    streams = isinstance(source, str | PathLike) and format_of(source).is_table
+    streams = isinstance(source, str) and format_of(source).is_table
+    streams &= not isinstance(source, FileSet) or format_name(source) == "parquet"
     with new_store(path, overwrite, kind="converted data") as group:
         if streams and isinstance(reading.get("weights"), str | None):
             _write_table(
@@ -80,6 +82,7 @@ def _mark(group: zarr.Group, sample_dims: tuple[str, ...], **facts: Any) -> None
 
 def _write_samples(group: zarr.Group, samples: Samples, dtype: str | None) -> None:
     samples.rows.check_identified()
+    samples.check_dense("convert")
     data = samples.data if samples.by_columns is None else _regroup(group, samples.by_columns)
     narrowed_type = _narrowed(data[:0] if samples.in_memory else data._meta, dtype).dtype
     data = (
@@ -96,11 +99,20 @@ def _write_samples(group: zarr.Group, samples: Samples, dtype: str | None) -> No
         variables["weights"] = xr.Variable(
             stored_dims(rows), samples.rows.unflatten(samples.weights)
         )
+    if samples.feature_weights is not None:
+        weights = samples.features.unflatten_columns(samples.feature_weights)
+        variables["weights"] = xr.Variable(stored_dims(features), weights)
     write_variables(group, variables | row_coords | feature_coords, "write-rows")
     if samples.by_columns is not None:
         del group["regrouped"]
     extent = None if samples.extent is None else samples.extent.tolist()
-    _mark(group, stored_dims(rows), extent=extent, units=samples.features.units)
+    _mark(
+        group,
+        stored_dims(rows),
+        extent=extent,
+        units=samples.features.units,
+        categorical=samples.reading.get("categorical"),
+    )
 
 
 def _regroup(group: zarr.Group, by_columns: Any) -> Any:
@@ -158,11 +170,12 @@ class _Appender:
 def _write_table(group: zarr.Group, table: Any, dtype: str | None) -> None:
     plan = table.plan
     id_name = plan.ids and stored_name(plan.ids, (*_OWN_NAMES, "sample", "feature"))
+    spared = np.arange(plan.n_features) >= plan.n_features - plan.n_indicators
     appenders: dict[str, _Appender] = {}
     with ThreadPoolExecutor(2) as writer:
         for batch in table.batches(plan):
             data = (
-                mask_values(batch.data, markers)
+                mask_values(batch.data, markers, spared)
                 if (markers := plan.options.missing_numbers)
                 else batch.data
             )
@@ -182,4 +195,4 @@ def _write_table(group: zarr.Group, table: Any, dtype: str | None) -> None:
         for appender in appenders.values():
             appender.close()
     write_variables(group, describe_axes(plan.features, _OWN_NAMES)[1], "write-names")
-    _mark(group, ("sample",), extent=None)
+    _mark(group, ("sample",), extent=None, categorical=list(plan.levels))

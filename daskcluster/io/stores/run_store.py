@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
+from os import PathLike, fspath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,8 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, PathLike):
+        return fspath(value)
     if callable(value):
         raise InputError(
             "A model that holds a function cannot be stored, since stores hold no code. Fit on "
@@ -75,7 +78,10 @@ def write_run(
         else:
             dims = dims[:-1] + stored_dims(attrs["features"])
             cube = features.unflatten_columns(np.asarray(values))
-            variables[name] = xr.Variable(dims, cube, coordinates_attribute(coords))
+            units = (
+                {"units": features.units[""]} if name == "centers" and "" in features.units else {}
+            )
+            variables[name] = xr.Variable(dims, cube, coordinates_attribute(coords) | units)
     if rows is not None:
         taken |= {*row_arrays, *attrs["features"]["stored_names"].values()}
         attrs["rows"], row_coords = describe_axes(rows, taken)

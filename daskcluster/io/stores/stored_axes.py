@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.axes import GRID_MAPPING, Axes, is_lazy
 
 
 def stored_name(name: str, taken: Collection[str]) -> str:
@@ -31,7 +31,11 @@ def describe_axes(
         "labelled": axes.labelled,
         "stored_names": names,
         "units": axes.units,
+        "stacked": axes.stacked,
+        "grid_mapping": axes.grid_mapping,
     }
+    if axes.grid_mapping:
+        variables[GRID_MAPPING] = xr.Variable((), 0, axes.grid_mapping)
     return description, variables
 
 
@@ -42,7 +46,8 @@ def stored_dims(description: dict[str, Any]) -> tuple[str, ...]:
 def coordinates_attribute(*variables: dict[str, xr.Variable]) -> dict[str, str]:
     """Return what tells xarray that these arrays are coordinates."""
     names = [name for group in variables for name, v in group.items() if v.dims != (name,)]
-    return {"coordinates": " ".join(names)} if names else {}
+    mapping = {"grid_mapping": GRID_MAPPING} if GRID_MAPPING in names else {}
+    return {"coordinates": " ".join(names), **mapping} if names else {}
 
 
 def restore_axes(description: dict[str, Any], dataset: xr.Dataset, eager: bool = False) -> Axes:
@@ -55,4 +60,5 @@ def restore_axes(description: dict[str, Any], dataset: xr.Dataset, eager: bool =
             coords[name] = tuple(original[dim] for dim in variable.dims), values, variable.attrs
     dims = tuple(description["dims"])
     shape = tuple(description["shape"])
-    return Axes(dims, shape, coords, description["labelled"], units=description.get("units", {}))
+    optional = {name: description.get(name, {}) for name in ("units", "stacked", "grid_mapping")}
+    return Axes(dims, shape, coords, description["labelled"], **optional)

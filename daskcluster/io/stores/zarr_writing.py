@@ -19,7 +19,7 @@ from daskcluster.engine.journal import noted_in
 from daskcluster.engine.progress import logger
 from daskcluster.engine.tasks import run_each
 from daskcluster.errors import InputError
-from daskcluster.io.axes import is_lazy
+from daskcluster.io.axes import is_lazy, plain_attributes
 from daskcluster.io.output_path import OutputPath, sync_to_disk
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.remote import UNCACHED
@@ -105,7 +105,7 @@ def create_array(
     chunks: tuple[int, ...] | None = None,
 ) -> zarr.Array:
     """Create an array, by default chunked along its first dimension only."""
-    chunks = chunks or (min(chunk_rows(shape[1:], dtype), shape[0]), *shape[1:])
+    chunks = chunks or (*(min(chunk_rows(shape[1:], dtype), n) for n in shape[:1]), *shape[1:])
     return group.create_array(
         name,
         shape=shape,
@@ -177,11 +177,6 @@ def store_lazily(pairs: list[tuple[Any, zarr.Array]], name: str) -> None:
     run_on_chunks(name, _write_block, [_unwritten_blocks(*pair) for pair in pairs])
 
 
-def _json_attributes(attrs: dict[Any, Any]) -> dict[str, Any]:
-    plain = {str(key): np.asarray(value) for key, value in attrs.items() if key != "_FillValue"}
-    return {key: value.tolist() for key, value in plain.items() if value.dtype.kind in "biufU"}
-
-
 def write_variables(group: zarr.Group, variables: dict[str, xr.Variable], name: str) -> None:
     """Write NumPy variables from here and Dask ones from the workers; `name` is for progress."""
     lazy = []
@@ -190,7 +185,7 @@ def write_variables(group: zarr.Group, variables: dict[str, xr.Variable], name: 
             xr.coders.CFDatetimeCoder().encode(variable) if _holds_times(variable) else variable
         )
         variable = xr.coders.CFTimedeltaCoder().encode(variable)
-        attrs = _json_attributes(variable.attrs)
+        attrs = plain_attributes(variable.attrs)
         array = create_array(group, key, variable.dims, variable.shape, variable.dtype, attrs)
         if is_lazy(variable.data):
             lazy.append((variable.data, array))

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from daskcluster.base.preparing import Needs, Preparation, prepare
+from daskcluster.base.learning import Preparation
+from daskcluster.base.preparing import Needs, prepare
 from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.conversion import as_working_rows, working_type
 from daskcluster.compute.draws import Purpose, stream
@@ -23,7 +24,7 @@ from daskcluster.io.stores.publishing import check_output, check_room
 from daskcluster.io.stores.zarr_writing import create_array, intact_chunks, new_store
 from daskcluster.methods.kernel.functions import Kernel, add_noise
 
-_NEEDS = Needs(omission="drop those rows")
+_NEEDS = Needs(drops_features=False, omission="drop those rows")
 
 
 class _Tiler(NamedTuple):

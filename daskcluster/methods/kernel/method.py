@@ -95,15 +95,17 @@ class KernelMethod(LandmarkMethod):
                 f"A precomputed matrix must be square, but X is {n_rows:,} x "
                 f"{n_columns // len(kernels):,}. For rows of features, name a kernel such as 'rbf'."
             )
-        if kernels[0].is_given and (self.standardize or self.nan != "raise"):
+        if kernels[0].is_given and (self.standardize or self.pca or self.nan != "raise"):
             raise InputError(
-                'standardize and nan="omit" apply to features, not to a precomputed matrix.'
+                "standardize, pca and nan apply to features, not to a precomputed matrix."
             )
 
     def needs(self, samples: Samples) -> Needs:
         needs = super().needs(samples)
         if self._kernels()[0].is_given:
-            return needs._replace(omission="drop those rows and their columns")
+            return needs._replace(
+                omission="drop those rows and their columns", drops_features=False
+            )
         return needs
 
     def _default_landmarks(self, n_rows: int, n_features: int) -> int:
@@ -143,6 +145,10 @@ class KernelMethod(LandmarkMethod):
             "kernel_weights_": list(block.weights),
             **({} if kernels[0].is_given else {"landmarks_": rows}),
         }
+
+    def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
+        rule = {name: fitted[name].take(order, axis=-1) for name in ("coef_", "intercept_")}
+        return super().renumbered(fitted, order) | rule
 
     def labeller(self, fitted: Fitted) -> RowFunction:
         return KernelRule(

@@ -9,6 +9,7 @@ import numpy as np
 from daskcluster.compute.block import Block, Rows
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.distances import all_distances
+from daskcluster.compute.rows import dense, is_sparse
 from daskcluster.compute.slices import in_slices
 from daskcluster.compute.ties import rounded
 from daskcluster.methods.kmeans.lloyd import DESCENT, Partition, descend, nearest_of_all
@@ -16,6 +17,9 @@ from daskcluster.methods.kmeans.lloyd import DESCENT, Partition, descend, neares
 _MOST_CYCLES = 24
 _BUDGET = 4 * 10**11  # rows x features x clusters x cycles; a few minutes of one core
 _LEAST_GAIN = 1e-4  # as a share of the SSE, for a cycle to count as progress
+_SPARSE_COST = 50  # of a stored value in a cycle, in dense ones, which are pruned
+_FEATURE_COST = 100  # of moving a centre's feature, in stored values
+_SPARSE_STEP = 0.01  # of the way from a centre to a row
 
 
 def _breathe_in(
@@ -36,7 +40,11 @@ def _breathe_in(
         cumulative = errors[members].cumsum()
         if len(members) and cumulative[-1] > 0:
             added.append(members[cumulative.searchsorted(rng.random() * cumulative[-1])])
-    return np.concatenate([centers, block.rows[added]])
+    picks = np.array(added, np.intp)
+    starts = dense(block.rows[picks])
+    if is_sparse(block.rows):  # they have so little in common that one would stay alone
+        starts = centers[labels[picks]] * (1 - _SPARSE_STEP) + starts * _SPARSE_STEP
+    return np.concatenate([centers, starts])
 
 
 def _cheapest_partners(
@@ -99,7 +107,10 @@ def breathe(
     best = start
     n_clusters = len(start.centers)
     depth = min(n_clusters, max(5, n_clusters // 12))
-    for _ in range(min(_MOST_CYCLES, _BUDGET // (block.rows.size * n_clusters))):
+    n_values = block.rows.size
+    if is_sparse(block.rows):
+        n_values = _SPARSE_COST * (n_values + _FEATURE_COST * block.rows.shape[1])
+    for _ in range(min(_MOST_CYCLES, _BUDGET // (n_values * n_clusters))):
         if depth == 0 or best.inertia == 0:
             break
         more = _breathe_in(block, rows, frame, best, depth, rng)

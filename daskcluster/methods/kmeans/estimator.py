@@ -6,18 +6,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from daskcluster.base.checking import refuse_flaws
+from daskcluster.base.confirming import Cleaning
 from daskcluster.base.estimator import Estimator
 from daskcluster.base.fitting import fit
-from daskcluster.base.preparing import refuse_flaws
-from daskcluster.base.preprocessing import Preprocessing, apply_to_block
+from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.conversion import working_type
+from daskcluster.compute.leaders import Leaders, find_leaders
 from daskcluster.compute.summary import Summary
 from daskcluster.engine.chunks import reduce_arrays
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.progress import shown_in_notebooks
 from daskcluster.errors import check_count
 from daskcluster.methods.kmeans.method import KMeansMethod
-from daskcluster.methods.kmeans.nearest_rows import Leaders, find_leaders
 from daskcluster.methods.kmeans.updating import updated
 
 
@@ -41,10 +42,11 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         The power for "minkowski", from 1 to 16.
     max_size : int or None
         The most rows in a cluster of `labels_`. `predict` still gives the nearest centre.
-    init : "auto", "k-means++", "k-means||", "random", or (n_clusters, n_features) array
+    init : "auto", "k-means++", "k-means||", "random", an array, or the path of a run
         "auto" searches weighted samples for a good optimum and then polishes it on all rows.
         From 1,000 clusters it splits the rows into groups, solves each, and mends the seams.
-        The others give a start for plain Lloyd on all rows.
+        The others give a start for plain Lloyd on all rows. Given centres, or those of a run,
+        keep their numbers; otherwise clusters are numbered from the largest to the smallest.
     n_init : int
         Complete restarts, which share their passes. The one of least inertia is kept.
     max_iter : int
@@ -53,12 +55,15 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         With "auto", stop once a pass lowers the inertia by at most this share, or by 20 times
         that from 1,000 clusters. Otherwise stop once the centres' squared shifts sum to at most
         this share of the mean feature variance.
-    nan : "raise" or "omit"
-        "omit" leaves out rows with a missing value, and labels them -1.
+    nan : "raise", "omit" or "impute"
+        "omit" leaves out rows with a missing value, and labels them -1. "impute" gives a gap its
+        feature's mean, and leaves out only rows without any value.
     standardize : True, False or None
         Cluster features scaled to unit variance. Centres stay in the original units; inertia
         and distances are in the scaled ones. None keeps the units as False does, but objects if
         one or two of a table's columns would drown the rest.
+    pca : int, float or None
+        Cluster so many principal components, or enough for this share of the variance.
     random_state : int, NumPy generator or None
         A number gives the same labels for any chunking, scheduler and number of workers.
     checkpoint : path, URL or None
@@ -73,6 +78,9 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         or for the other metrics of 1 - cos, or of sum |x - c| ** p
     cluster_sizes_ : (n_clusters,) rows in each cluster
     cluster_weights_ : (n_clusters,) their weight, against which `partial_fit` weighs new rows
+    cluster_distances_ : (n_clusters,) their mean distance from the centre
+    feature_std_ : (n_features,) the standard deviation of all fitted rows
+    components_, explained_variance_ratio_ : with `pca`, as in scikit-learn's PCA
     center_history_ : (n_iter_ + 1, n_clusters, n_features), if k x features is at most 16,384
     restart_inertias_ : (n_init,) each restart's inertia
     n_iter_ : iterations on all rows
@@ -167,9 +175,9 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         result = self.result_
         samples = result.open_new(X, weights=sample_weight)
         rule = self.rule(result.fitted)
-        dataset = Dataset(samples.data, samples.weights, self.nan == "omit", passes=False)
-        for name, step in Preprocessing.of(result.fitted).steps.items():
-            dataset.transform(name, partial(apply_to_block, step=step))
+        dataset = Dataset(samples.data, samples.weights, passes=False)
+        cleaning = Cleaning(Preprocessing.of(result.fitted), self.nan != "raise", normalises=False)
+        dataset.transform("preprocess", cleaning.apply)
         summary, inertia = dataset.reduce("score-rows", rule.score, combine=_merge_scores)
         refuse_flaws(summary)
         return -rule.metric.objective(inertia)
@@ -180,5 +188,7 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        is_plain = self.metric in ("euclidean", "cosine") and self.max_size is None
+        tags.input_tags.sparse |= is_plain and not self.standardize and self.nan != "impute"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

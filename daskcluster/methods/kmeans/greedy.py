@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from daskcluster.compute.cpu.sparse_kernels import products
+from daskcluster.compute.distances import squared_lengths
 from daskcluster.compute.pairs import four_costs
+from daskcluster.compute.rows import dense, is_sparse
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, helper
 from daskcluster.compute.simd.loads import as_panels, load, pad_columns, store
 from daskcluster.compute.simd.vectors import broadcast, lesser, total
+from daskcluster.compute.ties import first_least
 
 
 @helper
@@ -69,8 +73,25 @@ def _grow(
         chosen[center] = picks[best]
 
 
+def _choose_among_sparse(rows: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    lengths = squared_lengths(rows)
+    squares = np.full(len(rows), np.inf)
+    chosen = np.empty(len(draws), np.intp)
+    for center, trials in enumerate(draws):
+        cumulative = (weights * squares if center else weights).cumsum()
+        picks = cumulative.searchsorted(trials[: None if center else 1] * cumulative[-1])
+        costs = lengths[:, None] + lengths[picks] - 2 * products(rows, dense(rows[picks]))
+        costs = costs.clip(0, squares[:, None])
+        best = first_least(weights @ costs)
+        chosen[center] = picks[best]
+        squares = costs[:, best]
+    return chosen
+
+
 def choose_greedily(rows: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Return the numbers of k rows, given (k, n_trials) uniform `draws`."""
+    if is_sparse(rows):
+        return _choose_among_sparse(rows, weights, draws)
     (n_clusters, n_trials) = draws.shape
     wide = pad_columns(weights[None])
     squares = np.full((n_trials + 1, wide.shape[1]), np.inf)  # to each row's nearest centre

@@ -17,7 +17,7 @@ from daskcluster.compute.stored_types import stored_as
 from daskcluster.methods.kmeans.minimisers import Starts, minimise
 
 DESCENT = 0  # the key of the run that `descend` makes
-_TRACED_VALUES = 2**14  # larger centres keep no history
+TRACED_VALUES = 2**14  # larger centres keep no history
 
 
 @stored_as("Stop")
@@ -42,7 +42,7 @@ class Partition(NamedTuple):
 
     @property
     def inertia(self) -> float:
-        return float(self.own_scatter.costs.sum())
+        return float(np.sort(self.own_scatter.costs).sum())  # however the clusters are numbered
 
 
 @dataclass(eq=False)
@@ -68,7 +68,7 @@ class Run:
             shifts if p == 2 else (np.abs(centers - self.centers) ** p).sum(axis=1) * (shifts > 0)
         )
         small = shifts.sum() <= self.stop.shift or costs @ weights <= self.stop.gain
-        if centers.size <= _TRACED_VALUES:
+        if centers.size <= TRACED_VALUES:
             self.history.append(self.centers)
         self.centers = centers
         self.n_iter = self.n_iter + 1

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from daskcluster.base.checking import check_enough_rows
 from daskcluster.base.method import Columns, Fitted, Method, RowFunction, Solution
 from daskcluster.base.planning import Plan
-from daskcluster.base.preparing import Needs, Prepared, check_enough_rows
+from daskcluster.base.preparing import Needs, Prepared
 from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.block import Block
 from daskcluster.compute.metric import Metric
@@ -17,12 +18,14 @@ from daskcluster.errors import (
     MOST_RESTARTS,
     InputError,
     check_amount,
-    check_choice,
     check_count,
     warn_unconverged,
 )
 from daskcluster.io.samples import Samples
 from daskcluster.methods.kmeans import INITS, capping
+from daskcluster.methods.kmeans.given_starts import given_centers
+from daskcluster.methods.kmeans.lloyd import TRACED_VALUES
+from daskcluster.methods.kmeans.numbering import by_size, by_size_with_ties
 from daskcluster.methods.kmeans.planning import plan_kmeans, search_bytes
 from daskcluster.methods.kmeans.restarts import (
     Recipe,
@@ -51,11 +54,13 @@ class KMeansMethod(Method):
     stored_arrays: ClassVar = {
         "cluster_centers_": ("centers", ("cluster", "feature")),
         "cluster_weights_": ("cluster_weights", ("cluster",)),
+        "cluster_distances_": ("cluster_distances", ("cluster",)),
+        "feature_std_": ("feature_std", ("feature",)),
         "center_history_": ("center_history", ("iteration", "cluster", "feature")),
         "restart_inertias_": ("restart_inertias", ("restart",)),
     }
     stored_values: ClassVar = ("inertia_", "n_iter_", "converged_")
-    newer_names = ("max_size", "cluster_weights_")
+    newer_names = ("pca", "max_size", "cluster_weights_", "cluster_distances_", "feature_std_")
     array_settings: ClassVar = {"init": ("cluster", "feature")}
 
     @property
@@ -66,8 +71,8 @@ class KMeansMethod(Method):
         """With `ks`, here and in `plan`, it is for a sweep over those."""
         recipe = self.recipe(samples)
         check_enough_rows(samples.shape[0], 0, self.n_clusters)
-        workspace = search_bytes(samples, ks or [self.n_clusters], recipe, self.distance)
-        return Needs(self.n_clusters, self.distance, workspace)
+        workspace = search_bytes(samples, ks or [self.n_clusters], recipe, self.distance, self)
+        return Needs(self.n_clusters, self.distance, workspace, takes_sparse=True)
 
     def plan(self, samples: Samples, ks: list[int] | None = None) -> Plan:
         recipe = self.recipe(samples)
@@ -77,12 +82,19 @@ class KMeansMethod(Method):
         k = self.n_clusters
         if self.max_size is not None:
             capping.check_room(prepared.summary.n_rows, k, self.max_size)
-        restarts = run_restarts(prepared, [k], self.recipe(prepared.samples))[k]
+        recipe = self.recipe(prepared.samples)
+        restarts = run_restarts(prepared, [k], recipe)[k]
         kept = best_restart(restarts)
+        if not prepared.frame.has_ties:  # the blocks remember labels under the present numbers
+            kept = with_labels(prepared, kept)
+        is_renumbered = isinstance(recipe.init, str)
+        if is_renumbered:
+            (kept,) = by_size_with_ties(prepared, [kept])
         if self.max_size is None or kept.partition.scatter.sizes.max() <= self.max_size:
             warn_of_empty_clusters(kept)
             return solution_of(prepared, kept, restarts)
         kept = capping.cap_sizes(prepared, kept, self.max_size, self.tol)
+        kept = by_size(kept) if is_renumbered else kept
         return Solution(attributes_of(prepared, kept, restarts), k, kept.labels)
 
     def rule(self, fitted: Fitted) -> CenterRule:
@@ -114,7 +126,7 @@ class KMeansMethod(Method):
         if self.distance.p != 2:
             raise InputError('max_size goes only with metric="euclidean" or "cosine".')
         samples.rows.check_order("labels under max_size")
-        if self.nan != "omit":  # or rows may yet be left out
+        if self.nan == "raise":  # or rows may yet be left out
             capping.check_room(samples.shape[0], self.n_clusters, self.max_size)
         capping.check_memory(samples.shape[0])
 
@@ -126,21 +138,11 @@ class KMeansMethod(Method):
         self._check_cap(samples)
         n_init = 1 if self.n_init == "auto" else self.n_init  # scikit-learn's spelling
         check_count("n_init", n_init, most=MOST_RESTARTS)
-        if isinstance(self.init, str) or np.ndim(self.init) == 0:
-            check_choice("init", self.init, INITS)
+        if self.pca is None and (self.distance.p != 2 or self.max_size is not None):
+            samples.check_dense("max_size" if self.distance.p == 2 else f"metric={self.metric!r}")
+        if isinstance(self.init, str) and self.init in INITS:
             return Recipe(self.init, n_init, self.max_iter, self.tol)
-        n_features = samples.shape[1]
-        names = samples.features.names
-        by_name = names and sorted(map(str, getattr(self.init, "columns", ()))) == sorted(names)
-        given = self.init.rename(columns=str)[names] if by_name else self.init
-        centers = np.array(given, np.float64, order="C")
-        if centers.shape != (self.n_clusters, n_features):
-            raise InputError(
-                f"init has shape {centers.shape}; give one starting centre for each cluster, "
-                f"shape ({self.n_clusters}, {n_features})."
-            )
-        if not np.isfinite(centers).all():
-            raise InputError("init holds NaN or infinity; give finite starting centres.")
+        centers = given_centers(self.init, self.n_clusters, samples)
         return Recipe(centers, 1, self.max_iter, self.tol)
 
 
@@ -153,7 +155,11 @@ def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]
     run, partition, _ = kept
     undo = prepared.preprocessing.undo
     objective = prepared.frame.metric.objective
+    own = partition.own_scatter
+    distances = objective(own.costs) if prepared.frame.metric.cosine else own.distances
     fitted = {
+        "cluster_distances_": distances / np.where(own.weights > 0, own.weights, np.nan),
+        "feature_std_": prepared.feature_std,
         "cluster_centers_": undo(partition.centers),
         "cluster_sizes_": partition.scatter.sizes.astype(np.int64),
         "cluster_weights_": masses_of(
@@ -164,7 +170,7 @@ def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]
         "converged_": run.converged,
         "restart_inertias_": objective(np.array([each.partition.inertia for each in restarts])),
     }
-    if run.history:
+    if run.history and fitted["cluster_centers_"].size <= TRACED_VALUES:
         fitted["center_history_"] = undo(np.array([*run.history[: run.n_iter], partition.centers]))
     return fitted
 
@@ -177,14 +183,17 @@ def warn_of_empty_clusters(kept: Restart) -> None:
         warn_unconverged(f"Only {n_found} of the {n_clusters} clusters have any rows: {cause}.")
 
 
-def solution_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Solution:
+def with_labels(prepared: Prepared, kept: Restart) -> Restart:
+    """Add the labels of rows that are in memory."""
     run, partition, labels = kept
-    n_clusters = len(partition.centers)
-    if labels is None and prepared.samples.in_memory:  # its blocks remember them
-        nearest = partial(
-            Block.nearest, centers=partition.centers, frame=prepared.frame, run=run.key
-        )
-        labels = prepared.dataset.collect("label-rows", nearest, missing=-1)
-    return Solution(
-        attributes_of(prepared, kept, restarts), n_clusters, labels, follows_labeller=True
-    )
+    if labels is not None or not prepared.samples.in_memory:
+        return kept
+    centers = prepared.as_stored(partition.centers)
+    nearest = partial(Block.nearest, centers=centers, frame=prepared.frame, run=run.key)
+    return Restart(run, partition, prepared.dataset.collect("label-rows", nearest, missing=-1))
+
+
+def solution_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]) -> Solution:
+    fitted = attributes_of(prepared, kept, restarts)
+    labels = with_labels(prepared, kept).labels
+    return Solution(fitted, len(kept.run.centers), labels, follows_labeller=True)

@@ -19,6 +19,7 @@ from daskcluster.engine.progress import logger
 from daskcluster.engine.scheduler import active_scheduler, idle_threads_helping
 from daskcluster.engine.tasks import Units, run_each
 from daskcluster.errors import InputError
+from daskcluster.methods.kmeans.given_starts import check_finite
 from daskcluster.methods.kmeans.lloyd import Partition, Restart, Run, Stop, descend, measure, step
 from daskcluster.methods.kmeans.many import MANY
 from daskcluster.methods.kmeans.many.search import search_many
@@ -37,28 +38,30 @@ class Recipe(NamedTuple):
     tol: float
 
 
-def is_split(n_clusters: int, recipe: Recipe, metric: Metric) -> bool:
+def is_split(n_clusters: int, recipe: Recipe, metric: Metric, is_sparse: bool) -> bool:
     """Tell whether a run goes by way of groups."""
     is_auto = isinstance(recipe.init, str) and recipe.init == "auto"
-    return is_auto and n_clusters >= MANY and metric.p == 2
+    return is_auto and n_clusters >= MANY and metric.p == 2 and not is_sparse
 
 
 def stages_for(prepared: Prepared, n_clusters: int) -> Stages:
-    return Stages.plan(n_clusters, prepared.summary.n_rows, prepared.n_features)
+    return Stages.plan(n_clusters, prepared.summary.n_rows, prepared.n_values)
 
 
 def sample_sizes(prepared: Prepared, ks: Sequence[int], recipe: Recipe) -> list[int]:
     """Return the sizes of the samples that these runs start from."""
     if not isinstance(recipe.init, str) or recipe.init == "k-means||":
         return []
-    plans = [stages_for(prepared, k) for k in ks if not is_split(k, recipe, prepared.frame.metric)]
+    unsplit = (k for k in ks if not is_split(k, recipe, prepared.frame.metric, prepared.is_sparse))
+    plans = [stages_for(prepared, k) for k in unsplit]
     return [size for plan in plans for size in (plan if recipe.init == "auto" else [plan.search])]
 
 
 def sample_of(prepared: Prepared, sizes: list[int]) -> Sample:
     """Draw, in one pass, weighted samples of these sizes."""
     draw = partial(draw_sample, prepared, sizes)
-    return draw() if prepared.dataset.held else once(f"sample-{min(sizes)}-{max(sizes)}", draw)
+    is_kept = not (prepared.dataset.held or prepared.is_sparse)
+    return once(f"sample-{min(sizes)}-{max(sizes)}", draw) if is_kept else draw()
 
 
 def _on_workers(block: Block, n_clusters: int) -> Rows:
@@ -101,6 +104,7 @@ def _starts(
     units = ["{}-{}".format(*key) for key in keys]
     if not isinstance(recipe.init, str):
         centers = prepared.preprocessing.apply(recipe.init)
+        check_finite(centers)
         if frame.metric.cosine and not centers.any(axis=1).all():
             raise InputError("init holds a row of zeros, which has no direction. Replace it.")
         return [(unit_rows(centers) if frame.metric.cosine else centers, 0.0)]
@@ -130,7 +134,7 @@ def _plan_searches(prepared: Prepared, ks: list[int]) -> tuple[Spread, bool]:
     """Return where the searches take their steps, and whether they run here, one at a time."""
     # With one search there is nothing to lose, so its largest stage decides.
     stages = stages_for(prepared, min(ks))
-    work = (stages.refine if len(ks) == 1 else stages.search) * prepared.n_features * min(ks)
+    work = (stages.refine if len(ks) == 1 else stages.search) * prepared.n_values * min(ks)
     in_turn = active_scheduler().repays_rounds(len(ks), work)
     return _on_workers if in_turn else unspread, in_turn
 
@@ -166,6 +170,8 @@ def _finish(
         n_iter = max(run.n_iter for run in live)
         n_moving = sum(not run.converged for run in runs)
         logger.info("iteration %d: %d of %s moving", n_iter, n_moving, _count_runs(len(runs)))
+    for run in runs:
+        run.centers = prepared.as_stored(run.centers)
     partitions = measure(prepared.dataset, frame, runs)
     journal.note(runs, partitions)
     return {run.key: (run, partition) for run, partition in zip(runs, partitions, strict=True)}
@@ -181,16 +187,18 @@ def run_restarts(
 ) -> dict[int, list[Restart]]:
     """Return every restart for each k. A given `sample` must hold what `sample_sizes` asks for."""
     keys = [(k, restart) for k in ks for restart in range(recipe.n_init)]
-    metric = prepared.frame.metric
+    splits = partial(
+        is_split, recipe=recipe, metric=prepared.frame.metric, is_sparse=prepared.is_sparse
+    )
     with RunJournal() as journal:
         states: dict[Any, Any] = {key: journal.recall(key) for key in keys if key in journal}
-        new = [key for key in keys if key not in states and not is_split(key[0], recipe, metric)]
+        new = [key for key in keys if key not in states and not splits(key[0])]
         if new:
             started = _new_runs(prepared, sample, new, recipe)
             states |= {run.key: (run, None) for run in started}
             journal.note(started)
         runs = [run for run, partition in states.values() if partition is None]
-        if runs := [run for run in runs if not is_split(len(run.centers), recipe, metric)]:
+        if runs := [run for run in runs if not splits(len(run.centers))]:
             states |= _finish(prepared, prepared.frame, runs, journal, keep_rounds)
         # The rest go one at a time, since each needs its centres several times over.
         for key in keys:

@@ -11,6 +11,7 @@ from daskcluster.compute.cpu.minkowski import nearest_and_costs
 from daskcluster.compute.cpu.search import CenterSearch
 from daskcluster.compute.distances import all_distances, assigned_squares
 from daskcluster.compute.metric import Metric
+from daskcluster.compute.rows import dense, is_sparse, strips
 from daskcluster.compute.summary import Summary, summarize
 
 _TABLE_VALUES = 2**20
@@ -40,6 +41,8 @@ class CenterRule(NamedTuple):
         """Return (n_rows, 2 n): the label and the distance of each nearest centre in turn."""
         if n == 1:
             labels, costs = self.costs(rows)
+        elif is_sparse(rows):
+            return np.vstack([self.nearest(dense(rows[span]), n) for span in strips(rows, 2**22)])
         elif self.metric.p == 2:
             labels, costs = CenterSearch(self.centers).nearest(self._as_fitted(rows), n)
         else:

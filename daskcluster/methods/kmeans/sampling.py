@@ -6,7 +6,7 @@ other sizes were asked for.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from daskcluster.base.preparing import Prepared
 from daskcluster.compute.block import Block
 from daskcluster.compute.conversion import working_type
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
+from daskcluster.compute.cpu.sparse_kernels import products
 from daskcluster.compute.draws import Purpose, generator, row_uniforms, stream
+from daskcluster.compute.rows import is_sparse
 from daskcluster.compute.slices import joined, take_rows
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.methods.kmeans.seeding import kmeans_plus_plus
@@ -50,6 +52,11 @@ class Sample(NamedTuple):
 
 def _sort_distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the order of the rows by value, and which in that order differ from the one before."""
+    if is_sparse(rows):  # any order serves that follows from the values alone
+        direction = np.random.default_rng(0).random((1, rows.shape[1]))
+        order = np.argsort(products(rows, direction)[:, 0], kind="stable")
+        changes: Any = rows[order[1:]] != rows[order[:-1]]
+        return order, np.append(True, np.diff(changes.indptr) > 0)
     # These bytes sort as the values do, far faster than NumPy compares rows of many floats.
     bits = (rows + 0.0).view(f"i{rows.itemsize}")  # -0 is 0
     for part in np.array_split(bits, bits.size // _SLICE_VALUES + 1):

@@ -8,6 +8,7 @@ from daskcluster.compute.block import Block, Rows
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, merge_each, stream
 from daskcluster.compute.metric import Metric
+from daskcluster.compute.rows import dense
 from daskcluster.compute.sums import ExactSum
 from daskcluster.methods.kmeans.greedy import choose_greedily
 from daskcluster.methods.kmeans.lloyd import nearest_of_all
@@ -19,13 +20,14 @@ _TRIALS = 6  # candidates for each centre of a batch
 def random_rows(block: Block, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """Draw rows by weight, without replacement while there are enough."""
     order = np.argsort(rng.exponential(size=len(block.rows)) / block.full_weights())
-    return block.rows[np.resize(order, n_clusters)].astype(np.float64)
+    return dense(block.rows[np.resize(order, n_clusters)]).astype(np.float64)
 
 
 def kmeans_plus_plus(block: Block, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """Draw a few candidates for each centre by squared distance, and keep the best."""
     draws = rng.random((n_clusters, 2 + int(np.log(n_clusters))))
-    return block.rows[choose_greedily(block.rows, block.full_weights(), draws)].astype(np.float64)
+    chosen = choose_greedily(block.rows, block.full_weights(), draws)
+    return dense(block.rows[chosen]).astype(np.float64)
 
 
 def greedy_batches(

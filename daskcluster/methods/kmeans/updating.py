@@ -1,28 +1,18 @@
 """Weigh new rows against those that the centres have already seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from daskcluster.base.fitting import labelled
-from daskcluster.base.preparing import Learner, Needs, Preparation, prepare
+from daskcluster.base.learning import Preparation
+from daskcluster.base.preparing import Needs, prepare
 from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.base.result import Result
 from daskcluster.errors import InputError
 from daskcluster.methods.kmeans.lloyd import Restart, Run, Stop, centers_of, measure
 from daskcluster.methods.kmeans.method import KMeansMethod, masses_of, solution_of
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class _AsBefore(Preparation):
-    preprocessing: Preprocessing
-
-    def learners(self) -> dict[str, Learner]:
-        return {
-            name: lambda *_, step=step: (step, None)
-            for name, step in self.preprocessing.steps.items()
-        }
 
 
 def updated(method: KMeansMethod, result: Result, X: Any, weights: Any) -> Result:
@@ -33,15 +23,10 @@ def updated(method: KMeansMethod, result: Result, X: Any, weights: Any) -> Resul
             "Fit again on all rows, with these centres as init."
         )
     old = result.fitted
-    settings = _AsBefore(
-        nan=method.nan,
-        standardize=False,
-        random_state=old["seed_"],
-        preprocessing=Preprocessing.of(old),
-    )
-    prepared = prepare(
-        result.open_new(X, weights=weights), settings, Needs(metric=method.distance, workspace=0)
-    )
+    settings = Preparation(nan=method.nan, random_state=old["seed_"])
+    needs = Needs(metric=method.distance, workspace=0, takes_sparse=True)
+    samples = result.open_new(X, weights=weights)
+    prepared = prepare(samples, settings, needs, known=Preprocessing.of(old))
     frame = prepared.frame._replace(keeps_bounds=False)
     centers = method.rule(old).centers
     run = Run(centers, Stop(1), n_iter=1, converged=True)
@@ -57,6 +42,7 @@ def updated(method: KMeansMethod, result: Result, X: Any, weights: Any) -> Resul
         "cluster_weights_": masses_of(means, totals, method.distance),
         "cluster_sizes_": old["cluster_sizes_"] + new.scatter.sizes.astype(np.int64),
     }
+    seen |= {name: old[name] for name in ["feature_std_"] if name in old}
     inputs = tuple({*result.inputs, *batch.inputs})
     return replace(
         batch,
@@ -64,4 +50,5 @@ def updated(method: KMeansMethod, result: Result, X: Any, weights: Any) -> Resul
         features=result.features,
         reading=result.reading,
         inputs=inputs,
+        input_notes=result.input_notes,
     )

@@ -170,6 +170,13 @@ class MaxMarginClusteringMethod(KernelMethod):
             "converged_": outcome.converged,
         } | ({"sip_bounds_": solutions[-1].bounds} if self.solver == "sip" else {})
 
+    def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
+        problems = {
+            name: -fitted[name] if len(order) == 2 else fitted[name][order]
+            for name in ("dual_coef_", "landmark_scores_")
+        }
+        return super().renumbered(fitted, order) | problems
+
     def facts(self, fitted: Fitted) -> dict[str, str]:
         ending = "converged" if fitted["converged_"] else "not converged"
         own = {

@@ -26,9 +26,11 @@ from daskcluster.errors import (
     check_choice,
     check_count,
 )
+from daskcluster.io.options import listed
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.readers import open_samples
 from daskcluster.io.samples import Samples
+from daskcluster.methods.kmeans import INITS
 from daskcluster.methods.kmeans.lloyd import Partition, Run, measure
 from daskcluster.methods.kmeans.many import MANY
 from daskcluster.methods.kmeans.method import (
@@ -37,6 +39,7 @@ from daskcluster.methods.kmeans.method import (
     solution_of,
     warn_of_empty_clusters,
 )
+from daskcluster.methods.kmeans.numbering import by_size_with_ties
 from daskcluster.methods.kmeans.restarts import (
     Restart,
     best_restart,
@@ -50,6 +53,7 @@ from daskcluster.methods.select_k import CRITERIA, KEEPS
 from daskcluster.methods.select_k.choice import Choice, best_place
 from daskcluster.methods.select_k.explaining import certainty, explain
 from daskcluster.methods.select_k.patches import examine_patch, rough_silhouette
+from daskcluster.methods.select_k.stand_ins import stand_ins
 from daskcluster.methods.select_k.structure import Evidence, examine, judge, single_weights
 from daskcluster.methods.select_k.valleys import grid_steps
 from daskcluster.methods.select_k.view_field import Shape, ladder_of_views, view_of
@@ -76,6 +80,7 @@ def select_k(
     tol: float = 1e-4,
     nan: str = "raise",
     standardize: bool | None = None,
+    pca: float | None = None,
     sample_weight: Any = None,
     random_state: Any = None,
     checkpoint: AnyPath | None = None,
@@ -116,6 +121,7 @@ def select_k(
         tol=tol,
         nan=nan,
         standardize=standardize,
+        pca=pca,
         random_state=random_state,
         checkpoint=checkpoint,
     )
@@ -141,7 +147,7 @@ def _choose(
         n_examined = [stages_for(prepared, k).search for k in ks if k < MANY]
         sample = sample_of(prepared, sample_sizes(prepared, ks, recipe) + n_examined + n_judged)
         restarts = run_restarts(prepared, ks, recipe, sample, keep_rounds=keep == "best-round")
-    kept = [best_restart(restarts[k]) for k in ks]
+    kept = by_size_with_ties(prepared, [best_restart(restarts[k]) for k in ks])
     shapes = [Shape.of(restart.partition) for restart in kept]
     evidence = _examine_each(prepared, sample, n_examined, kept)
     verdict = judge(evidence)
@@ -158,6 +164,7 @@ def _choose(
         runs = [run for run, _ in rounds]
         shapes = [shape for _, shape in rounds]
         kept = list(map(Restart, runs, measure(prepared.dataset, prepared.frame, runs)))
+        kept = by_size_with_ties(prepared, kept)
     judged = sample.take(n_judged[-1])
     scores = _score_table(prepared, kept, judged)
     scores.insert(0, "view_field", [float(s.view_field(view_distance, balance)) for s in shapes])
@@ -223,8 +230,10 @@ def _check_settings(
     check_choice("criterion", criterion, CRITERIA)
     check_choice("keep", keep, KEEPS)
     check_amount("balance", balance)
-    if not isinstance(init, str):
-        raise InputError("Starting centres suit only one k. Name a way to start, or use KMeans.")
+    if not (isinstance(init, str) and init in INITS):
+        raise InputError(
+            f"Choose init from {listed(INITS)}. Starting centres suit only one k: use KMeans."
+        )
     if view != "auto":
         check_amount('view, unless "auto",', view)
     if view_distance is not None:
@@ -236,7 +245,9 @@ def _check_settings(
 
 def _fixed_view(view: Any, prepared: Prepared) -> float:
     ranges = prepared.summary.high - prepared.summary.low
-    if (extent := prepared.samples.extent) is not None:
+    if (
+        extent := prepared.samples.extent
+    ) is not None and "pca" not in prepared.preprocessing.steps:
         ranges = np.ptp(prepared.preprocessing.apply(np.outer([0.0, 1.0], extent)), axis=0)
     return view * min(ranges[ranges > 0], default=0.0)
 
@@ -258,7 +269,8 @@ def _silhouettes(judged: Block, partitions: list[Partition], frame: ReferenceFra
         return many
     labellings = np.array([judged.nearest(partition.centers, frame) for partition in few])
     weights = judged.full_weights()
-    data = Labelled(judged.rows.astype(np.float64), weights, labellings, frame.metric)
+    rows = stand_ins(judged, few[-1].means)[0].rows
+    data = Labelled(rows.astype(np.float64), weights, labellings, frame.metric)
     around = neighbourhood(data, 0, len(weights))
     return [*mean_silhouettes(data, around, single_weights(weights)), *many]
 

@@ -14,6 +14,7 @@ from daskcluster.compute.block import Block
 from daskcluster.compute.distances import all_distances
 from daskcluster.methods.kmeans.lloyd import Partition
 from daskcluster.methods.select_k.profiles import profiles
+from daskcluster.methods.select_k.stand_ins import stand_ins
 from daskcluster.methods.select_k.valleys import Valleys, find_valleys, neighbours, weakest_links
 
 # What each sign must reach for a support of 1.
@@ -75,6 +76,9 @@ def examine(block: Block, partition: Partition, steps: np.ndarray) -> Evidence:
     if blank.n_groups < 2 or len(pairs := neighbours(between, real)) == 0:
         return blank
 
+    block, means = stand_ins(block, means)
+    if means.shape[1] != len(steps):
+        steps = np.zeros(means.shape[1])
     rows = block.rows.astype(np.float64, copy=False)
     row_weights = block.full_weights()
     # Only on a grid do equal rows arise independently; elsewhere they are one draw, counted often.

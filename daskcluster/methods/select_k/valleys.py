@@ -36,8 +36,10 @@ def neighbours(between: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 def grid_steps(rows: np.ndarray) -> np.ndarray:
     """Return the spacing of each feature with four or more evenly spaced values, or else 0."""
     steps = np.zeros(rows.shape[1])
-    for feature, gaps in enumerate(np.diff(np.sort(rows.T), axis=1)):
-        if len(gaps := gaps[gaps > 0]) >= 3 and 2 * (gaps < 1.01 * gaps.min()).sum() >= len(gaps):
+    all_gaps = np.diff(np.sort(rows.T), axis=1)
+    for feature in np.flatnonzero((all_gaps > 0).sum(axis=1) >= 3):
+        gaps = all_gaps[feature][all_gaps[feature] > 0]
+        if 2 * (gaps < 1.01 * gaps.min()).sum() >= len(gaps):
             steps[feature] = gaps.min()
     return steps
 

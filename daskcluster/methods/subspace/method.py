@@ -178,6 +178,11 @@ class SubspaceClusteringMethod(LandmarkMethod):
         labels[labels < 0] = bases.label(rows[labels < 0])
         return labels, bases
 
+    def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
+        bases = np.split(fitted["bases_"], fitted["ranks_"].cumsum()[:-1])
+        rule = {"bases_": np.vstack([bases[i] for i in order]), "ranks_": fitted["ranks_"][order]}
+        return super().renumbered(fitted, order) | rule
+
     def labeller(self, fitted: Fitted) -> RowFunction:
         return Bases(fitted["bases_"], fitted["ranks_"]).label
 

@@ -12,7 +12,7 @@ from helpers import make_blobs, recovered
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskcluster as dc
-from daskcluster.io.formats import zarr_reading
+from daskcluster.io.formats import block_plans
 from daskcluster.io.stores import zarr_writing
 
 GRID = ["lat", "lon"]
@@ -212,15 +212,16 @@ def test_pickles_are_never_loaded(tmp_path):
         dc.open_samples(tmp_path / "objects.npy")
 
 
-def test_sparse_input_is_refused_at_once(blobs, tmp_path):
+def test_sparse_matrices_in_files_and_blocks(blobs, tmp_path):
     matrix = scipy.sparse.csr_matrix(blobs[0])
     scipy.sparse.save_npz(tmp_path / "sparse.npz", matrix)
     scipy.io.savemat(tmp_path / "sparse.mat", {"X": matrix})
     blocks = da.from_array(blobs[0], (100, 4)).map_blocks(scipy.sparse.csr_matrix)
-    table = pd.DataFrame.sparse.from_spmatrix(matrix)
-    for source in (matrix, blocks, table, tmp_path / "sparse.npz", tmp_path / "sparse.mat"):
-        with pytest.raises(dc.InputError, match="sparse input is not supported"):
-            dc.KMeans(3).fit(source)
+    for source in (matrix, blocks, tmp_path / "sparse.npz", tmp_path / "sparse.mat"):
+        assert dc.open_samples(source).is_sparse
+        assert recovered(dc.KMeans(3).fit(source).labels_, blobs[1])
+    with pytest.raises(dc.InputError, match=r"frame\.sparse\.to_coo"):
+        dc.KMeans(3).fit(pd.DataFrame.sparse.from_spmatrix(matrix))
 
 
 def test_options_that_do_not_apply_are_refused(blobs):
@@ -277,9 +278,9 @@ def test_two_workers_write_small_blocks_into_large_chunks(tmp_path, connect, mon
 
 @pytest.mark.parametrize("fits", [True, False])
 def test_a_cube_chunked_by_time_is_read_and_converted(tmp_path, monkeypatch, fits):
-    monkeypatch.setattr(zarr_reading, "BLOCK_BYTES", 400)
-    monkeypatch.setattr(zarr_reading, "_LARGE_BLOCK_BYTES", 400)
-    monkeypatch.setattr(zarr_reading, "would_hold", lambda _: fits)
+    monkeypatch.setattr(block_plans, "BLOCK_BYTES", 400)
+    monkeypatch.setattr(block_plans, "_LARGE_BLOCK_BYTES", 400)
+    monkeypatch.setattr(block_plans, "would_hold", lambda _: fits)
     cube, groups = sea()
     dataset = xr.Dataset({"sst": cube, "coslat": np.cos(np.deg2rad(cube.lat))})
     dataset.chunk(time=1).to_zarr(tmp_path / "sea.zarr")

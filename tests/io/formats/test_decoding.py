@@ -3,7 +3,6 @@
 import sys
 import uuid
 
-import anndata
 import deltalake
 import netCDF4
 import numpy as np
@@ -254,20 +253,14 @@ def test_another_period_must_fall_alike(times, fitted, alike, unlike):
             model.predict(stations(other))
 
 
-def test_an_empty_band_is_named():
+def test_an_empty_band_is_dropped():
     cube = xr.DataArray(ROWS * [1, 1, np.nan, 1], {"band": [4, 5, 6, 7]}, ["cell", "band"])
     for nan in ("raise", "omit"):
-        with pytest.raises(dc.InputError, match=r"missing in every row \(band = 6\)"):
-            dc.KMeans(3, nan=nan).fit(cube)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_single_cells(tmp_path):
-    cells = anndata.AnnData(np.ones((600, 9)), obsm={"X_pca": ROWS})
-    cells.write_zarr(tmp_path / "cells.zarr")
-    assert_array_equal(values_of(tmp_path / "cells.zarr", variable="obsm/X_pca"), ROWS)
-    with pytest.raises(dc.InputError, match="AnnData object"):
-        dc.KMeans(3).fit(cells)
+        model = dc.KMeans(3, nan=nan).fit(cube)
+        assert (model.n_omitted_, model.centers.dropna("band").band.values.tolist()) == (
+            0,
+            [4, 5, 7],
+        )
 
 
 @pytest.mark.filterwarnings("ignore:Some parts")

@@ -24,7 +24,7 @@ from daskcluster.compute.stored_types import STORED_TYPES
 from daskcluster.engine import dataset
 from daskcluster.engine.progress import watched_by
 from daskcluster.engine.tasks import run_one
-from daskcluster.io.formats import zarr_reading
+from daskcluster.io.formats import block_plans
 from daskcluster.io.stores import records, zarr_writing
 from daskcluster.io.stores.checkpoint import checkpointed
 from daskcluster.methods.kmeans.lloyd import Stop
@@ -41,7 +41,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(zarr_writing, "_CHUNK_BYTES", 8000)
-    monkeypatch.setattr(zarr_reading, "BLOCK_BYTES", 12_000)
+    monkeypatch.setattr(block_plans, "BLOCK_BYTES", 12_000)
 
 
 @contextmanager

@@ -181,7 +181,7 @@ def test_no_writer_replaces_what_its_job_or_model_read(blobs, tmp_path):
     dc.load(run).fit(table).save(run, overwrite=True)
 
 
-@pytest.mark.parametrize("name", ["l.xlsx", "l.tif", "l.NPY", "l.csv.gz"])
+@pytest.mark.parametrize("name", ["l.xlsx", "l.png", "l.NPY", "l.csv.gz"])
 def test_an_ending_that_promises_another_format_is_refused(tmp_path, name):
     np.save(tmp_path / "rows.npy", np.full((9, 2), np.nan))  # which a fit would refuse
     for command in (["kmeans", "--k", 3], ["convert"]):

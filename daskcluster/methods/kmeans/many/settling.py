@@ -12,6 +12,7 @@ from daskcluster.compute.cpu.search import CenterSearch
 from daskcluster.compute.cpu.shifts import rounding_squares
 from daskcluster.compute.distances import Scatter, assigned_squares
 from daskcluster.compute.draws import Shortlist
+from daskcluster.compute.shadows import ShadowSearch, quickest_search
 from daskcluster.engine.progress import logger
 from daskcluster.methods.kmeans.lloyd import Partition, centers_of, distinct_rows
 from daskcluster.methods.kmeans.many.splitting import Draft, labels_of
@@ -31,7 +32,7 @@ class _Findings(NamedTuple):
 
 
 def _among_all(
-    search: CenterSearch, block: Block, labels: np.ndarray
+    search: CenterSearch | ShadowSearch, block: Block, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     labels, squares = search.nearest(block.rows, 1, hints=labels[:, None])
     return labels[:, 0], squares[:, 0]
@@ -65,7 +66,7 @@ def settle(prepared: Prepared, draft: Draft) -> tuple[Partition, np.ndarray]:
     frame = prepared.frame
     centers = centers_of(draft.means, frame)
     labels = draft.labels
-    label = partial(_among_all, CenterSearch(centers, frame))
+    label = partial(_among_all, quickest_search(centers, frame, prepared.pilot))
     while True:
         floors = rounding_squares(centers, frame)
         found = prepared.dataset.reduce(
@@ -82,7 +83,7 @@ def settle(prepared: Prepared, draft: Draft) -> tuple[Partition, np.ndarray]:
         centers[empty] = draft.means[empty] = starts
         # A centre that had only rows of no weight leaves those to look among all again.
         label = (
-            partial(_among_all, CenterSearch(centers, frame))
+            partial(_among_all, quickest_search(centers, frame, prepared.pilot))
             if found.scatter.sizes[empty].any()
             else partial(_among_new, centers, empty)
         )

@@ -1,0 +1,96 @@
+"""The command that labels new rows."""
+
+from functools import partial
+from typing import Any
+
+import click
+
+import daskcluster as dc
+from daskcluster.cli import options
+from daskcluster.cli.fitting import Options, Outputs
+from daskcluster.cli.job import Job
+from daskcluster.io.paths import map_format
+from daskcluster.methods.registry import load_result
+
+_MOST_PRINTED = 30  # clusters
+
+
+def _as_text(comparison: Any) -> str:
+    from daskcluster.base.display import number
+
+    shown = (
+        comparison
+        if len(comparison) <= _MOST_PRINTED + 1
+        else comparison.iloc[[*range(_MOST_PRINTED), -1]]
+    )
+    styles = {name: "{:.1%}".format if "share" in name else number for name in shown}
+    return shown.reset_index().to_string(index=False, formatters=styles, na_rep="-")
+
+
+@click.command()
+@click.argument("run")
+@options.source
+@options.output
+@options.table
+@click.option(
+    "--nan",
+    type=click.Choice(["raise", "omit"]),
+    help="Stop at rows with missing values, or label them -1.  [default: as in RUN]",
+)
+@click.option(
+    "--nearest",
+    type=options.COUNT,
+    metavar="N",
+    help="Write so many nearest centres, with their distances.",
+)
+@options.reading
+@options.long_job
+def predict(
+    run: str,
+    source: Any,
+    nan: str | None,
+    nearest: int | None,
+    table: str | None,
+    output: Options,
+    reading: Options,
+    job: Job,
+) -> None:
+    """Label INPUT with the model in RUN, and set its rows beside the fitted ones."""
+    outputs = Outputs(table=table, **output)
+    with job.running(source, partial(outputs.check, job.checkpoint, source, run)):
+        from daskcluster.base.comparing import compare
+        from daskcluster.base.planning import plan_passes
+        from daskcluster.base.storing import write_new
+        from daskcluster.engine.scheduler import kept_in_memory
+
+        result = load_result(run)
+        if nan and result.method.nan == "impute":
+            raise dc.InputError(
+                f"{run} fills in missing values, as it did in the fit. Leave out --nan."
+            )
+        result.method.nan = nan or result.method.nan
+        if nearest and result.centers is None:
+            raise dc.InputError(f"{run} holds no centres. Leave out --nearest.")
+        if nearest and map_format(outputs.path):
+            raise dc.InputError("A map holds only labels. For --nearest, write a store or a table.")
+        columns = nearest and result.method.table_columns(result.fitted, nearest)
+        samples = result.open_new(source, **reading)
+        outputs.check_rows(samples)
+        if job.dry_run:
+            return job.print_plan(plan_passes(samples, len(outputs.paths) + 1))
+        values = result.table(samples, columns or result.method.table_columns(result.fitted))
+        # One pass serves every output, unless a checkpoint has to keep each part as it comes.
+        known = None if job.checkpoint else kept_in_memory("label-rows", values)
+        outputs.write(partial(write_new, result, samples), job.checkpoint, columns, known)
+        comparison = compare(result, values if known is None else known)
+    n_rows = samples.shape[0]
+    n_omitted = n_rows - comparison.rows["all"]
+    unlabelled = f"; {n_omitted:,} got label -1" * bool(n_omitted)
+    job.print_result(
+        f"Labelled {n_rows:,} rows{unlabelled}\n\n{_as_text(comparison)}",
+        n_rows=n_rows,
+        n_omitted=n_omitted,
+        cluster_sizes=comparison.rows.to_numpy()[:-1],
+        comparison=comparison.reset_index().to_dict("records"),
+        **outputs.named(),
+    )
