@@ -4,9 +4,9 @@ import resource
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import dask.array as da
 import faiss
 import numpy as np
 import superkmeans
@@ -16,6 +16,7 @@ from harness import US, main, race, report, sse
 
 import daskcluster as dc
 from daskcluster.cli.launch.local import local_workers
+from daskcluster.compute.cpu.assign import nearest_centers
 from daskcluster.engine.progress import watched_by
 
 
@@ -39,7 +40,10 @@ def warm_up():
 
 
 def race_hierarchy(title, rows, k, repeats=3, flat_share=1.0):
-    """Its flat mode takes 30% of the rows by default, and is much better with all."""
+    """Its flat mode takes 30% of the rows by default, and is much better with all.
+
+    Of a million rows, every eleventh counts for the SSE.
+    """
     hierarchical = partial(by_superkmeans, rows, k, hierarchical=True)
     contenders = {
         US: partial(by_us, rows, k),
@@ -47,10 +51,13 @@ def race_hierarchy(title, rows, k, repeats=3, flat_share=1.0):
         "pruned labels": partial(hierarchical, "assign_training_points"),
     }
     seconds, centers = race(contenders, repeats)
+    report(f"{title}, k={k:,}", seconds)
     flat = by_superkmeans(rows, k, "assign", hierarchical=False, sampling_fraction=flat_share)
-    ours, theirs, best = (sse(rows, c) for c in (centers[US], centers["exact labels"], flat))
-    remark = f"our SSE is {ours / theirs - 1:+.1%} on theirs, and {ours / best - 1:+.1%} on flat's"
-    report(f"{title}, k={k:,}", seconds, remark)
+    ours, theirs, best = (
+        sse(rows[:: 1 + len(rows) // 500_000 * 5], c)
+        for c in (centers[US], centers["exact labels"], flat)
+    )
+    print(f"  our SSE is {ours / theirs - 1:+.1%} on theirs, and {ours / best - 1:+.1%} on flat's")
     return centers[US]
 
 
@@ -61,18 +68,18 @@ def in_memory():
     race_hierarchy("MiniLM, 40k x 384", sentence_embeddings(), 2048)
 
 
-def recall_at(n_scanned, rows, centers, queries, truth):
+def recalls_at(budgets, rows, centers, queries, truth):
     """Return an IVF index's recall@10 when each query scans so many rows."""
-    centers = centers.astype(np.float32)
-    labels = faiss.knn(rows, centers, 1)[1][:, 0]
+    labels = nearest_centers(rows, centers)
     sizes = np.bincount(labels, minlength=len(centers))
+    probes = faiss.knn(queries, centers.astype(np.float32), 1024)[1]
     recalls = []
-    for lists, wanted in zip(faiss.knn(queries, centers, 1024)[1], labels[truth], strict=True):
-        shares = np.zeros(len(centers))
+    for lists, wanted in zip(probes, labels[truth], strict=True):
+        shares = np.zeros((len(budgets), len(centers)))
         before = sizes[lists].cumsum() - sizes[lists]
-        shares[lists] = ((n_scanned[:, None] - before) / sizes[lists].clip(1)).clip(0, 1).mean(0)
-        recalls.append(shares[wanted].mean())
-    return np.mean(recalls)
+        shares[:, lists] = (np.subtract.outer(budgets, before) / sizes[lists].clip(1)).clip(0, 1)
+        recalls.append(shares[:, wanted].mean(axis=1))
+    return np.mean(recalls, axis=0).round(3)
 
 
 def index():
@@ -85,11 +92,10 @@ def index():
     seeding = faiss.Kmeans(256, k, niter=0, min_points_per_centroid=1)
     seeding.train(rows)
     theirs = by_us(rows, k, init=seeding.centroids, max_iter=10, tol=0)
-    for n_scanned in (100, 300, 1000):
-        recalls = [
-            recall_at(np.array([n_scanned]), rows, c, queries, truth) for c in (ours, theirs)
-        ]
-        print(f"recall@10 at {n_scanned} rows: {recalls[0]:.3f}, against {recalls[1]:.3f}")
+    budgets = [100, 300, 1000]
+    with ThreadPoolExecutor() as pool:
+        recalls = pool.map(lambda c: recalls_at(budgets, rows, c, queries, truth), (ours, theirs))
+    print(f"recall@10 at {budgets} rows:", " against ".join(map(str, recalls)))
 
 
 def capped():
@@ -129,9 +135,9 @@ def on_small_workers(n_rows, n_features, dtype, memory, model):
         model.fit(path)
         labels = np.asarray(model.labels_)
         seconds = time.perf_counter() - start
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         assert (np.asarray(model.predict(path)) == labels).all()
         labelling = time.perf_counter() - seconds - start
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(
             f"{n_rows:,} x {n_features} {dtype}, k={model.n_clusters:,}, two workers of {memory}:"
         )
@@ -164,9 +170,6 @@ def tasks():
             with watched_by(lambda name, _, total, counts=counts: counts.__setitem__(name, total)):
                 model = dc.KMeans(1, init=np.zeros((1, 128)), max_iter=1).fit(rows)
                 model.write_labels(rows, f"{folder}/{n_chunks}-labels.zarr")
-            counts["tasks behind the lazy labels"] = len(
-                da.optimize(model.predict(rows).dask, model.predict(rows).__dask_keys__())
-            )
             print(f"{n_chunks:,} chunks, {len(client.nthreads())} workers: {dict(counts)}")
 
 
