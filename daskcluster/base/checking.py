@@ -35,7 +35,7 @@ class Findings(NamedTuple):
     checksum: int
     blocks: list[Seen]
 
-    def merge(self, other: "Findings") -> "Findings":
+    def merge(self, other: Findings) -> Findings:
         return Findings(
             self.summary.merge(other.summary),
             self.weight + other.weight,

@@ -117,7 +117,7 @@ def learn_components(
     if pca < 1:
         while values.sum() < pca * variances.sum() and len(values) < n_features:
             values, directions = spectrum(3 * len(values))
-        pca = min((values.cumsum() / whole).searchsorted(pca) + 1, len(values))
+        pca = min(int((values.cumsum() / whole).searchsorted(pca)) + 1, len(values))
     shares = values[: int(pca)] / whole
     components = directions[: int(pca)]
     leading = np.abs(components).round(8).argmax(axis=1)

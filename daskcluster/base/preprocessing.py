@@ -45,7 +45,7 @@ class Preprocessing(NamedTuple):
     steps: Mapping[str, Step] = {}
 
     @classmethod
-    def of(cls, fitted: Mapping[str, Any]) -> "Preprocessing":
+    def of(cls, fitted: Mapping[str, Any]) -> Preprocessing:
         kinds = {name: STEPS[name] for name in fitted["preprocessing_"]}
         return cls({name: kind(*map(fitted.__getitem__, at)) for name, (kind, at) in kinds.items()})
 
@@ -64,11 +64,11 @@ class Preprocessing(NamedTuple):
         """Return what becomes of so many features."""
         return self.apply(np.zeros((1, n_features))).shape[1]
 
-    def filling(self) -> "Preprocessing":
+    def filling(self) -> Preprocessing:
         """Return the part that comes before rows are checked."""
         return self.only("fill")
 
-    def only(self, *names: str) -> "Preprocessing":
+    def only(self, *names: str) -> Preprocessing:
         return Preprocessing({name: step for name, step in self.steps.items() if name in names})
 
     def undo(self, points: np.ndarray) -> np.ndarray:

@@ -85,7 +85,7 @@ class Result:
     input_notes: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def unlabelled(cls, method: Method, prepared: Prepared, fitted: Fitted) -> "Result":
+    def unlabelled(cls, method: Method, prepared: Prepared, fitted: Fitted) -> Result:
         samples = prepared.samples
         shared = {
             "n_omitted_": prepared.n_omitted,
@@ -104,7 +104,7 @@ class Result:
         )
 
     @classmethod
-    def of(cls, model: Any) -> "Result":
+    def of(cls, model: Any) -> Result:
         """Take a result or a fitted estimator."""
         return model if isinstance(model, Result) else model.result_
 

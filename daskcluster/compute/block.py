@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.cpu.search import outgrows_cache
 from daskcluster.compute.rows import rows_with
 from daskcluster.compute.slices import joined
-
-Value = TypeVar("Value")
 
 
 def in_row_order(parts: list[tuple[Any, ...]]) -> list[np.ndarray]:
@@ -33,7 +31,7 @@ def add(left: Any, right: Any) -> Any:
 class Rows(Protocol):
     """Rows that can be passed over: one block, or the engine's many."""
 
-    def reduce(
+    def reduce[Value](
         self,
         name: str,
         function: Callable[..., Value],
@@ -88,7 +86,7 @@ class Block:
     def __sizeof__(self) -> int:
         return self.rows.nbytes
 
-    def reduce(
+    def reduce[Value](
         self,
         name: str,
         function: Callable[..., Value],
@@ -98,10 +96,10 @@ class Block:
     ) -> Value:
         return function(self, *args)
 
-    def with_rows(self, rows: np.ndarray) -> "Block":
+    def with_rows(self, rows: np.ndarray) -> Block:
         return Block(rows, self.weights, self.start, self.kept, self.cache_bytes, self.labels)
 
-    def without(self, dropped: np.ndarray) -> "Block":
+    def without(self, dropped: np.ndarray) -> Block:
         """Leave out the rows that are marked."""
         if not dropped.any():
             return self
@@ -109,7 +107,7 @@ class Block:
         kept = self.restore(~dropped, False)
         return Block(self.rows[~dropped], weights, self.start, kept, self.cache_bytes, labels)
 
-    def without_missing(self) -> "Block":
+    def without_missing(self) -> Block:
         return self.without(rows_with(np.isnan, self.rows))
 
     def row_numbers(self, picks: np.ndarray) -> np.ndarray:

@@ -21,14 +21,14 @@ class ClusterMoments(NamedTuple):
     means: np.ndarray
     squares: np.ndarray  # the sum of squared deviations from the mean
 
-    def merge(self, other: "ClusterMoments") -> "ClusterMoments":
+    def merge(self, other: ClusterMoments) -> ClusterMoments:
         weights = self.weights + other.weights
         gap = other.means - self.means
         share = _ratio(other.weights, weights)
         squares = self.squares + other.squares + gap**2 * share * self.weights
         return ClusterMoments(weights, self.means + gap * share, squares)
 
-    def of_all(self) -> "ClusterMoments":
+    def of_all(self) -> ClusterMoments:
         """Return those of all clusters together, with k = 1."""
         weights = self.weights.sum(axis=0, keepdims=True)
         means = _ratio((self.weights * self.means).sum(axis=0), weights)

@@ -17,10 +17,10 @@ class Cells(NamedTuple):
     clusters: np.ndarray
     counts: np.ndarray
 
-    def merge(self, other: "Cells") -> "Cells":
+    def merge(self, other: Cells) -> Cells:
         return count_pairs(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def coded(self) -> "Cells":
+    def coded(self) -> Cells:
         """Number the classes and the clusters from 0."""
         return Cells(pd.factorize(self.classes)[0], pd.factorize(self.clusters)[0], self.counts)
 

@@ -71,14 +71,14 @@ class Shortlist(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def of(cls, block: Block, ranks: np.ndarray, limit: int) -> "Shortlist":
+    def of(cls, block: Block, ranks: np.ndarray, limit: int) -> Shortlist:
         picks = np.arange(len(ranks)) if len(ranks) <= limit else _likely_least(ranks, limit)
         picks = picks[np.argsort(ranks[picks], kind="stable")[:limit]]
         picks = picks[ranks[picks] < np.inf]
         rows = dense(take_rows(block.rows, picks))
         return cls(limit, ranks[picks], block.row_numbers(picks), rows)
 
-    def merge(self, other: "Shortlist") -> "Shortlist":
+    def merge(self, other: Shortlist) -> Shortlist:
         ranks, numbers, rows = map(np.concatenate, zip(self[1:], other[1:], strict=True))
         picks = np.lexsort((numbers, ranks))[: self.limit]
         return Shortlist(self.limit, ranks[picks], numbers[picks], rows[picks])

@@ -13,7 +13,7 @@ class Leaders(NamedTuple):
     ranks: np.ndarray
     numbers: np.ndarray
 
-    def merge(self, other: "Leaders") -> "Leaders":
+    def merge(self, other: Leaders) -> Leaders:
         ranks = np.hstack([self.ranks, other.ranks])
         numbers = np.hstack([self.numbers, other.numbers])
         order = np.lexsort((numbers, ranks))[:, : self.ranks.shape[1]]

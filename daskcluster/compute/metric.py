@@ -15,7 +15,7 @@ class Metric(NamedTuple):
     cosine: bool = False
 
     @classmethod
-    def named(cls, name: Any, p: Any = None) -> "Metric":
+    def named(cls, name: Any, p: Any = None) -> Metric:
         check_choice("metric", name, METRICS)
         if name != "minkowski":
             if p is not None:

@@ -11,7 +11,7 @@ class SparseRows(sparse.csr_array):
     """CSR with rising, distinct columns in each row. Its `size` counts the stored values."""
 
     @classmethod
-    def of(cls, matrix: Any, dtype: np.dtype) -> "SparseRows":
+    def of(cls, matrix: Any, dtype: np.dtype) -> SparseRows:
         """Take any kind of sparse matrix, which is never changed."""
         if isinstance(matrix, cls) and matrix.dtype == dtype:
             return matrix
@@ -22,7 +22,7 @@ class SparseRows(sparse.csr_array):
         return rows
 
     @classmethod
-    def joined(cls, parts: Sequence[Any]) -> "SparseRows":
+    def joined(cls, parts: Sequence[Any]) -> SparseRows:
         # NumPy, which SciPy asks to lay the parts out, would look inside any that has a length.
         return cls(sparse.vstack([sparse.csr_array(part) for part in parts], "csr"))
 
@@ -45,7 +45,7 @@ class SparseRows(sparse.csr_array):
     def nbytes(self) -> int:
         return self.data.nbytes + self.indices.nbytes + self.indptr.nbytes
 
-    def with_values(self, values: np.ndarray) -> "SparseRows":
+    def with_values(self, values: np.ndarray) -> SparseRows:
         return SparseRows((values, self.indices, self.indptr), self.shape)
 
     def rows_where(self, marked_values: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ class SparseRows(sparse.csr_array):
         found[self.indptr.searchsorted(np.flatnonzero(marked_values), "right") - 1] = True
         return found
 
-    def with_nan_in(self, marked_rows: np.ndarray) -> "SparseRows":
+    def with_nan_in(self, marked_rows: np.ndarray) -> SparseRows:
         places = np.flatnonzero(marked_rows)
         entries = np.full(len(places), np.nan), (places, np.zeros_like(places))
         return SparseRows(self + SparseRows(entries, self.shape)) if len(places) else self

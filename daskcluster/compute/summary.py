@@ -23,11 +23,11 @@ class Flaws(NamedTuple):
     first: int = np.iinfo(np.int64).max
 
     @classmethod
-    def where(cls, block: Block, flawed: np.ndarray) -> "Flaws":
+    def where(cls, block: Block, flawed: np.ndarray) -> Flaws:
         picks = np.flatnonzero(flawed)
         return cls(len(picks), int(block.row_numbers(picks[:1])[0])) if len(picks) else cls()
 
-    def merge(self, other: "Flaws") -> "Flaws":
+    def merge(self, other: Flaws) -> Flaws:
         return Flaws(self.count + other.count, min(self.first, other.first))
 
 
@@ -52,7 +52,7 @@ class Summary(NamedTuple):
     def std(self) -> np.ndarray:
         return np.where(self.high > self.low, np.sqrt(self.variance), 0)
 
-    def merge(self, other: "Summary") -> "Summary":
+    def merge(self, other: Summary) -> Summary:
         weight = self.weight + other.weight
         gap = other.mean - self.mean
         share = other.weight / weight if weight else 0.0

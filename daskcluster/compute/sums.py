@@ -58,7 +58,7 @@ class ExactSum:
     parts: np.ndarray
 
     @classmethod
-    def by_group(cls, terms: np.ndarray, groups: np.ndarray, n_groups: int) -> "ExactSum":
+    def by_group(cls, terms: np.ndarray, groups: np.ndarray, n_groups: int) -> ExactSum:
         """Add up (n,) float64 terms by their (n,) int32 groups, each in [0, n_groups)."""
         out = np.zeros((n_groups, 2))
         _fill_groups(frozen(terms), frozen(groups), out)
@@ -68,7 +68,7 @@ class ExactSum:
     def value(self) -> np.ndarray:
         return self.parts[0] + self.parts[1] if len(self.parts) == 2 else self.parts[0]
 
-    def __add__(self, other: "ExactSum") -> "ExactSum":
+    def __add__(self, other: ExactSum) -> ExactSum:
         if min(len(self.parts), len(other.parts)) == 1:
             return ExactSum((self.value + other.value)[None])
         out = np.empty(self.parts.shape)

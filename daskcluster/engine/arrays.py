@@ -12,7 +12,7 @@ class FilledInPlace(da.Array):
     """Threads copy each chunk into the result. Dask would hold them all, and join them on one."""
 
     @classmethod
-    def like(cls, array: da.Array) -> "FilledInPlace":
+    def like(cls, array: da.Array) -> FilledInPlace:
         return cls(array.dask, array.name, array.chunks, meta=array._meta)
 
     def compute(self, **options: Any) -> Any:

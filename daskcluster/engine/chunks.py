@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from daskcluster.compute.block import Value
 from daskcluster.engine.blocking import chunk_nodes, even_sizes
 from daskcluster.engine.graphs import Graph, literal, unique_name
 from daskcluster.engine.scheduler import active_scheduler
 
 
-def reduce_arrays(
+def reduce_arrays[Value](
     name: str, function: Callable[..., Value], arrays: list[Any], combine: Any
 ) -> Value:
     """Combine `function(*chunks)` over equally long NumPy or Dask arrays of any type."""

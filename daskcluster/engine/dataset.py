@@ -10,7 +10,7 @@ import numpy as np
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from daskcluster.compute.block import Block, Value, add, in_row_order
+from daskcluster.compute.block import Block, add, in_row_order
 from daskcluster.engine.blocking import (
     block_loaders,
     row_bytes,
@@ -124,7 +124,7 @@ class Dataset:
         self._steps = [*self._steps, step]
         self._last_step = name
 
-    def part(self, name: str, step: Step, n_bytes: int | None) -> "Dataset":
+    def part(self, name: str, step: Step, n_bytes: int | None) -> Dataset:
         """Return what a step makes of these rows; to be held, if it is so many bytes that fit."""
         part = copy.copy(self)
         part.held = n_bytes is not None and would_hold(2 * n_bytes, scheduler=self.scheduler)
@@ -145,7 +145,7 @@ class Dataset:
         prefix = unique_name(name)
         return graph, [Task((prefix, i), _fold, g, *shared) for i, g in enumerate(groups)]
 
-    def reduce(
+    def reduce[Value](
         self,
         name: str,
         function: Callable[..., Value],
@@ -158,7 +158,7 @@ class Dataset:
             name, over_blocks, function, args, combine, combine=combine, result_bytes=result_bytes
         )
 
-    def fold(
+    def fold[Value](
         self, name: str, function: Callable[..., Value], *args: Any, combine: Any, result_bytes: int
     ) -> Value:
         """Like `reduce`, for a function that takes all of a task's blocks, one after another."""

@@ -73,7 +73,7 @@ def _thread_given_up() -> Iterator[None]:
     """A task that waits for others must free its thread, or there may be none left for them."""
     try:
         secede()
-    except (AttributeError, KeyError, ValueError):  # this is no task
+    except AttributeError, KeyError, ValueError:  # this is no task
         yield
         return
     try:

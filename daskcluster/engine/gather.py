@@ -49,5 +49,5 @@ def glimpse(data: Any, n_rows: int) -> np.ndarray:
         counts = np.array(data.chunks[0])
     parts = data.to_delayed()[chunks, 0]
     quotas = (-(-counts * n_rows // counts.sum())).tolist()
-    drawn = joined(dask.compute(*map(dask.delayed(_some_rows), parts, quotas)))
+    drawn = joined(dask.compute(*map(dask.delayed(_some_rows), parts, quotas, strict=True)))
     return _some_rows(drawn, n_rows)  # in random order, so that no cluster paints over the rest

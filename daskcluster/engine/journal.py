@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar
-
-_Value = TypeVar("_Value")
+from typing import Any, Protocol
 
 
 class Journal(Protocol):
@@ -31,7 +29,7 @@ def noted_in(journal: Journal | None) -> Iterator[None]:
         _journal.reset(token)
 
 
-def once(unit: str, work: Callable[[], _Value]) -> _Value:
+def once[Value](unit: str, work: Callable[[], Value]) -> Value:
     """Do the work, unless the journal has its result."""
     if (journal := current_journal()) is None:
         return work()

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 logger = logging.getLogger("daskcluster")
 
@@ -65,15 +65,13 @@ class _NotebookBar:
             self._draw("")
 
 
-_Arguments = ParamSpec("_Arguments")
-_Value = TypeVar("_Value")
-
-
-def shown_in_notebooks(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
+def shown_in_notebooks[**Arguments, Value](
+    function: Callable[Arguments, Value],
+) -> Callable[Arguments, Value]:
     """Show the function's progress when it runs in Jupyter and nobody else is watching."""
 
     @functools.wraps(function)
-    def shown(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
+    def shown(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         if current_watcher() is not None or not hasattr(shell, "kernel"):
             return function(*args, **kwargs)

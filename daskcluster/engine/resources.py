@@ -21,7 +21,7 @@ class Capacity(NamedTuple):
     worker_memory: int  # of the smallest
 
     @classmethod
-    def alike(cls, n_workers: int, threads_each: int, memory_each: int) -> "Capacity":
+    def alike(cls, n_workers: int, threads_each: int, memory_each: int) -> Capacity:
         return cls(n_workers, n_workers * threads_each, n_workers * memory_each, memory_each)
 
 

@@ -40,7 +40,7 @@ class Axes:
     grid_mapping: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cube: Any, dims: tuple[str, ...]) -> "Axes":
+    def of(cls, cube: Any, dims: tuple[str, ...]) -> Axes:
         """Take some dimensions of an xarray object, with the coordinates that lie on them."""
         coords = {
             str(name): (coord.dims, coord.data, coord.attrs)
@@ -52,12 +52,12 @@ class Axes:
         return cls(dims, shape, coords, labelled=True, stacked=stacked)
 
     @classmethod
-    def of_table(cls, n_rows: int, ids: dict[str, Any], index: Any = None) -> "Axes":
+    def of_table(cls, n_rows: int, ids: dict[str, Any], index: Any = None) -> Axes:
         coords: Coordinates = {name: (("sample",), values, {}) for name, values in ids.items()}
         return cls(("sample",), (n_rows,), coords, index=index)
 
     @classmethod
-    def named_features(cls, names: list[str]) -> "Axes":
+    def named_features(cls, names: list[str]) -> Axes:
         return cls(
             ("feature",), (len(names),), {"feature": (("feature",), np.array(names, object), {})}
         )

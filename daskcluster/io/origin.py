@@ -62,7 +62,8 @@ def check_apart(output: AnyPath, *inputs: object) -> None:
                 f"{public(output)} overlaps the input {source}, which is never replaced or "
                 "changed. Choose another output."
             )
-        if is_pattern(source) and len(ours) == len(theirs) and all(map(fnmatchcase, ours, theirs)):
+        could_match = is_pattern(source) and len(ours) == len(theirs)
+        if could_match and all(map(fnmatchcase, ours, theirs, strict=True)):
             raise FileExistsError(
                 f"{public(output)} matches the input {source}, so the next job would read it. "
                 "Choose another name or folder."

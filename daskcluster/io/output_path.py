@@ -28,7 +28,7 @@ class OutputPath:
     path: str
 
     @classmethod
-    def of(cls, path: AnyPath) -> "OutputPath":
+    def of(cls, path: AnyPath) -> OutputPath:
         if not is_url(path):
             return cls(LocalFileSystem(), Path(path).expanduser().resolve().as_posix())
         url = os.fspath(path)
@@ -49,10 +49,10 @@ class OutputPath:
         return self.path.rpartition("/")[2]
 
     @property
-    def parent(self) -> "OutputPath":
+    def parent(self) -> OutputPath:
         return OutputPath(self.filesystem, self.path.rpartition("/")[0] or "/")
 
-    def __truediv__(self, name: str) -> "OutputPath":
+    def __truediv__(self, name: str) -> OutputPath:
         return OutputPath(self.filesystem, f"{self.path.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
@@ -65,7 +65,7 @@ class OutputPath:
         """Return what a folder holds; nothing if there is no such folder."""
         try:
             paths = self.filesystem.ls(self.path, detail=False)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
         return [path.rpartition("/")[2] for path in paths if path != self.path]
 
@@ -76,7 +76,7 @@ class OutputPath:
     def read(self) -> bytes | None:
         try:
             return self.filesystem.cat_file(self.path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def open(self, mode: str) -> Any:

@@ -22,8 +22,8 @@ def calendar_of(coordinate: Any) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     times = list(pd.DatetimeIndex(values) if values.dtype.kind == "M" else values)
     days = [t.toordinal() + (t.hour + t.minute / 60 + t.second / 3600) / 24 for t in times]
-    years = [t.year + (t.month - 1 + (t.day - 1) / 30.5) / 12 for t in times]
-    return np.array(days), np.array(years)
+    years = np.array([t.year + (t.month - 1 + (t.day - 1) / 30.5) / 12 for t in times])
+    return np.array(days), years
 
 
 def _is_whole(cycles: np.ndarray, tolerance: float) -> bool:

@@ -52,7 +52,7 @@ class Samples:
     reopen: Any = None
 
     @classmethod
-    def of_matrix(cls, values: Any) -> "Samples":
+    def of_matrix(cls, values: Any) -> Samples:
         data = as_matrix(values)
         return cls(data, Axes(("sample",), data.shape[:1]), Axes(("feature",), data.shape[1:]))
 
@@ -100,7 +100,7 @@ class Samples:
         where = "in memory" if self.in_memory else "lazy"
         return f"Samples(rows={rows}, features={self.features.names or features}, {where})"
 
-    def with_weights(self, weights: Any) -> "Samples":
+    def with_weights(self, weights: Any) -> Samples:
         """Attach a weight for each row. Their values are checked in the first pass."""
         weights = as_numbers(weights, "sample_weight")
         if is_sparse(weights):
@@ -116,7 +116,7 @@ class Samples:
             )
         return replace(self, weights=weights.reshape(-1))
 
-    def with_features(self, picks: Any, features: Axes) -> "Samples":
+    def with_features(self, picks: Any, features: Axes) -> Samples:
         """Keep the columns at these positions, in this order."""
         if np.array_equal(picks, np.arange(self.shape[1])):
             return replace(self, features=features)
@@ -136,7 +136,7 @@ class Samples:
             feature_weights=None if self.feature_weights is None else self.feature_weights[picks],
         )
 
-    def with_missing(self, markers: list[float]) -> "Samples":
+    def with_missing(self, markers: list[float]) -> Samples:
         """Read these values as NaN."""
         if not markers:
             return self

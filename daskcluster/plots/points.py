@@ -27,7 +27,7 @@ class _Plane(NamedTuple):
     names: tuple[str, str]
 
     @classmethod
-    def through(cls, rows: np.ndarray, result: Result) -> "_Plane":
+    def through(cls, rows: np.ndarray, result: Result) -> _Plane:
         n_features = rows.shape[1]
         if n_features <= 2:
             names = result.features.names or ["feature 0", "feature 1"]

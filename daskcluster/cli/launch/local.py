@@ -95,7 +95,7 @@ def _address_in(file: Path) -> str:
     while time.monotonic() < deadline:
         try:
             return json.loads(file.read_bytes())["address"]
-        except (FileNotFoundError, ValueError, KeyError):
+        except FileNotFoundError, ValueError, KeyError:
             time.sleep(0.1)
     raise InputError(
         f"No scheduler wrote its address to {file} in {patience():g} seconds. Check the path, or "
@@ -110,7 +110,7 @@ def existing_cluster(address: str) -> Iterator[Client]:
         address = _address_in(Path(address))
     try:
         client = Client(address, timeout=10)
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         raise InputError(
             f"No Dask scheduler answers at {address}, or it refuses us. Check that it runs, that "
             "the address has the form tcp://host:port, and for tls:// that Dask's configuration "

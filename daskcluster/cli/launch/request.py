@@ -35,7 +35,7 @@ class Request(NamedTuple):
     def is_queued(self) -> bool:
         return self.cluster not in (None, "local", "allocation", "mpi")
 
-    def checked(self) -> "Request":
+    def checked(self) -> Request:
         """Refuse options that contradict each other, and name the kind of cluster."""
         # A step is already one task of many.
         spans_nodes = slurm_count("JOB_NUM_NODES") > 1 and not in_slurm_step()

@@ -87,7 +87,7 @@ class Assigner(Labelling):
         )
         self._placed_labels = self._bounds.labels.reshape(-1)[: len(layout.packed.rows)]
 
-    def assign(self, centers: np.ndarray) -> "Assigner":
+    def assign(self, centers: np.ndarray) -> Assigner:
         if not self._fresh and self._table.holds(centers):
             return self
         self._mover.centers[:] = centers

@@ -40,7 +40,7 @@ class CenterTable(NamedTuple):
     slack: np.ndarray  # (1,) float64, as in `Packed`
 
     @classmethod
-    def starting_at(cls, centers: np.ndarray) -> "CenterTable":
+    def starting_at(cls, centers: np.ndarray) -> CenterTable:
         size = padded(len(centers)) + 1
         n_features = centers.shape[1]
         words: np.ndarray = np.zeros((size, words_per_row(n_features)), word_type(n_features))
@@ -63,7 +63,7 @@ class Mover(NamedTuple):
     scratch: PackingScratch
 
     @classmethod
-    def to(cls, centers: np.ndarray, packer: Packer) -> "Mover":
+    def to(cls, centers: np.ndarray, packer: Packer) -> Mover:
         centers = np.array(centers, np.float64, order="C")
         return cls(centers, packer.space_for(centers), packer.scratch)
 

@@ -61,7 +61,7 @@ class Moves(NamedTuple):
     errors: np.ndarray  # (k,) the SSE of the old clusters
     labels: list[tuple[int, np.ndarray]]  # int32, with the first row of each block
 
-    def merge(self, other: "Moves") -> "Moves":
+    def merge(self, other: Moves) -> Moves:
         totals = add(self.totals, other.totals)
         return Moves(totals, self.errors + other.errors, self.labels + other.labels)
 
@@ -78,7 +78,7 @@ class _Scratch(NamedTuple):
     tallies: np.ndarray
 
     @classmethod
-    def for_rows(cls, block: Block, search: CenterSearch, around: Surroundings) -> "_Scratch":
+    def for_rows(cls, block: Block, search: CenterSearch, around: Surroundings) -> _Scratch:
         n_clusters = len(search.centers)
         tried = around.trials.clusters
         trial_of = np.full(n_clusters, -1, np.int32)

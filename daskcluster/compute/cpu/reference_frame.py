@@ -19,7 +19,7 @@ class ReferenceFrame(NamedTuple):
     keeps_bounds: bool = True  # False if there will be too few passes for them to pay
 
     @classmethod
-    def around(cls, points: np.ndarray, metric: Metric = Metric()) -> "ReferenceFrame":
+    def around(cls, points: np.ndarray, metric: Metric = Metric()) -> ReferenceFrame:
         most = min(max(2**16 // points.shape[1], 32), 256)
         points = points[:: -(-len(points) // most)].astype(np.float64)
         # Medians ignore outliers, and this kind is itself a data value, so that sums of
@@ -34,7 +34,7 @@ class ReferenceFrame(NamedTuple):
             axis = _main_axis(np.clip((points - origin) * scale, -4, 4))
         return cls(origin, scale, axis, metric)
 
-    def equals(self, other: "ReferenceFrame") -> bool:
+    def equals(self, other: ReferenceFrame) -> bool:
         return self is other or (
             (self.scale, self.has_ties) == (other.scale, other.has_ties)
             and np.array_equal((self.origin, self.axis), (other.origin, other.axis))

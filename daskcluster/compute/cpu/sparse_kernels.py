@@ -34,7 +34,7 @@ class Entries(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, rows: Any) -> "Entries":
+    def of(cls, rows: Any) -> Entries:
         columns = rows.indices.astype(np.int32, copy=False).view(np.uint32)
         return cls(frozen(rows.indptr.astype(np.uint64)), frozen(columns), frozen(rows.data))
 

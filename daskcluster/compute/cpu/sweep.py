@@ -41,7 +41,7 @@ class Scratch(NamedTuple):
     exact: np.ndarray  # (16,) float64
 
     @classmethod
-    def for_centers(cls, n_clusters: int) -> "Scratch":
+    def for_centers(cls, n_clusters: int) -> Scratch:
         size = padded(n_clusters) + 2 * LANES
         memory = aligned_zeros((LANES + 4, size), np.float32)
         listed = memory[0].view(np.int32)

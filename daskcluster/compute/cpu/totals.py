@@ -179,7 +179,7 @@ class Sums(NamedTuple):
     @classmethod
     def starting(
         cls, packed: Packed, weights: np.ndarray | None, n_clusters: int, has_ties: bool
-    ) -> "Sums":
+    ) -> Sums:
         counted = np.full(packed.lengths.size, -1, np.int32)
         offsets, tallies = empty_sums(packed.rows, weights, n_clusters, has_ties)
         movers = np.empty(512, np.int32)

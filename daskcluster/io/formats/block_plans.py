@@ -18,7 +18,7 @@ class Layout(NamedTuple):
     value_bytes: float
 
     @classmethod
-    def of(cls, array: Any, chunks: Any, shards: Any = None) -> "Layout":
+    def of(cls, array: Any, chunks: Any, shards: Any = None) -> Layout:
         return cls(array.shape, chunks, shards or chunks, max(array.dtype.itemsize, 4))
 
     def blocks(self, axis: int, block_bytes: int, whole_chunks: bool) -> list[int]:

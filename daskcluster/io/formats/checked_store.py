@@ -39,7 +39,7 @@ class CheckedStore(WrapperStore):
         self._known_key = known_key
         self.has_forbidden = False
 
-    def _with_store(self, store: Any) -> "CheckedStore":
+    def _with_store(self, store: Any) -> CheckedStore:
         return CheckedStore(store, self.fill_absent, self._known_key)
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
@@ -111,7 +111,7 @@ class CheckedArray:
     def __getitem__(self, region: tuple[slice, ...]) -> Any:
         try:
             values = self._array[region]
-        except (InputError, OSError, MemoryError):
+        except InputError, OSError, MemoryError:
             raise
         except Exception as error:  # each codec has its own error, and none names the chunk
             if type(error).__module__.startswith("aiohttp"):

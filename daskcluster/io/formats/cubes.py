@@ -108,7 +108,7 @@ def flat_weights(weights: xr.DataArray, rows: Axes) -> Any:
             .sel(moved)
             .variable.set_dims(dict(zip(rows.dims, rows.shape, strict=True)))
         )
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError("sample_weight is not on the samples' grid. Reindex it first.") from None
     return spread.data
 

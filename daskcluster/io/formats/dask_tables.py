@@ -44,7 +44,7 @@ class Partitions:
     starts: tuple[int, ...]
     steps: tuple[Callable[[np.ndarray], np.ndarray], ...] = ()
 
-    def then(self, step: Callable[[np.ndarray], np.ndarray]) -> "Partitions":
+    def then(self, step: Callable[[np.ndarray], np.ndarray]) -> Partitions:
         return replace(self, steps=(*self.steps, step))
 
     def labelled(self, label: Callable[[np.ndarray, int], np.ndarray]) -> Any:

@@ -26,7 +26,7 @@ def _open(path: str, options: ReadOptions) -> xr.Dataset:
             return xr.load_dataset(memoryview(file.read()), **undecoded)
     except InputError:
         raise
-    except (ValueError, ImportError):
+    except ValueError, ImportError:
         raise InputError(
             f"{public(path)} cannot be opened. For netCDF-4, install daskcluster's netcdf extra."
         ) from None

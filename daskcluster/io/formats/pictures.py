@@ -43,7 +43,7 @@ def _is_plain(path: str, options: ReadOptions) -> bool:
         try:
             with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
                 picture = Image.open(file)
-        except (OSError, Image.DecompressionBombError):
+        except OSError, Image.DecompressionBombError:
             return not is_tiff
         if picture.format == "PNG" and ";16" in str(picture.tile[0][3]):
             return _is_deep(picture) and not picture.has_transparency_data

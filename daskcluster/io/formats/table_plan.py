@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     ids: np.ndarray | None
 
     @classmethod
-    def filled(cls, batches: Iterable["Batch"], n_rows: int) -> "Batch":
+    def filled(cls, batches: Iterable[Batch], n_rows: int) -> Batch:
         """Join batches of `n_rows` in all, without holding them all."""
         whole = None
         start = 0
@@ -60,7 +60,7 @@ class Plan:
     unused: dict[str, bool] = field(default_factory=dict)  # as in `Samples`
 
     @classmethod
-    def of_ids(cls, name: str | None, options: ReadOptions) -> "Plan":
+    def of_ids(cls, name: str | None, options: ReadOptions) -> Plan:
         """Read only this column, as the batches' `ids`."""
         return cls({}, np.dtype(np.float64), None, name, options)
 

@@ -50,7 +50,7 @@ def _kind_of(target: OutputPath) -> Kind | None:
         return "file"
     try:
         attrs = json.loads((target / METADATA).read() or "")["attributes"]
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
     if "daskcluster_version" not in attrs:
         return None

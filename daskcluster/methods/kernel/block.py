@@ -91,7 +91,7 @@ class KernelBlock(NamedTuple):
             add_noise(matrix, self.numbers, self.numbers, self.noise, self.noise_key)  # type: ignore[arg-type]
         return matrix  # type: ignore[return-value]
 
-    def completed(self, local: bool) -> "KernelBlock":
+    def completed(self, local: bool) -> KernelBlock:
         """Take missing widths from the rows, and weight several kernels by how clean each is."""
         block = self._replace(
             kernels=[k.fitted_to(self._rows_for(i), local) for i, k in enumerate(self.kernels)]

@@ -59,7 +59,7 @@ class Kernel(NamedTuple):
     coef0: float | None = None
 
     @classmethod
-    def checked(cls, kernel: Any, **settings: Any) -> "Kernel":
+    def checked(cls, kernel: Any, **settings: Any) -> Kernel:
         """`kernel` may be a mapping of these fields, which then overrides `settings`."""
         if isinstance(kernel, Mapping):
             for field in kernel:
@@ -79,7 +79,7 @@ class Kernel(NamedTuple):
     def is_given(self) -> bool:
         return self.kernel in (*GIVEN, GAUSSIAN_OF_GIVEN)
 
-    def fitted_to(self, rows: np.ndarray, local: bool = False) -> "Kernel":
+    def fitted_to(self, rows: np.ndarray, local: bool = False) -> Kernel:
         """Take a missing width from the rows: from typical distances, or `local` ones."""
         if self.kernel == GAUSSIAN_OF_GIVEN and self.sigma is None:
             return self._replace(sigma=_local_reach(rows))

@@ -55,7 +55,7 @@ class RunJournal:
             self._unsaved = False
             self._due = start + _LEAST_WORK * (time.monotonic() - start)
 
-    def __enter__(self) -> "RunJournal":
+    def __enter__(self) -> RunJournal:
         return self
 
     def __exit__(self, *_: Any) -> None:

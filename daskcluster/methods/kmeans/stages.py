@@ -31,7 +31,7 @@ class Stages(NamedTuple):
     refine: int
 
     @classmethod
-    def plan(cls, n_clusters: int, n_rows: int, n_features: int) -> "Stages":
+    def plan(cls, n_clusters: int, n_rows: int, n_features: int) -> Stages:
         most = max(_SAMPLE_VALUES // n_features, 16 * n_clusters, 4096)
         search = min(max(8192, 128 * n_clusters), most)
         if n_rows <= 2 * search:

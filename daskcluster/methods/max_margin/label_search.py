@@ -30,7 +30,7 @@ class Spectrum(NamedTuple):
     column_means: np.ndarray  # of the kernel itself
 
     @classmethod
-    def of(cls, matrix: np.ndarray, n_clusters: int) -> "Spectrum":
+    def of(cls, matrix: np.ndarray, n_clusters: int) -> Spectrum:
         values, vectors = np.linalg.eigh(double_centred(matrix))
         values, vectors, edge = values[::-1], vectors[:, ::-1], noise_edge(values)
         n_positive = np.count_nonzero(

@@ -92,7 +92,7 @@ class Choice:
         return Contents(dict(arrays), attrs)
 
     @classmethod
-    def from_store(cls, run: Any, result: Result) -> "Choice":
+    def from_store(cls, run: Any, result: Result) -> Choice:
         attrs = run.attrs
         settings = dict(run.attrs["selection"])
         return cls(

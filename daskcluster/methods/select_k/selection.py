@@ -163,7 +163,8 @@ def _choose(
         rounds = [_best_round(restarts[k], view_distance, balance) for k in ks]
         runs = [run for run, _ in rounds]
         shapes = [shape for _, shape in rounds]
-        kept = list(map(Restart, runs, measure(prepared.dataset, prepared.frame, runs)))
+        partitions = measure(prepared.dataset, prepared.frame, runs)
+        kept = list(map(Restart, runs, partitions, strict=True))
         kept = by_size_with_ties(prepared, kept)
     judged = sample.take(n_judged[-1])
     scores = _score_table(prepared, kept, judged)

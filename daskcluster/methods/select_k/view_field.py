@@ -18,7 +18,7 @@ class Shape(NamedTuple):
     gaps: np.ndarray  # D_i before the cap: the distance to the nearest other mean
 
     @classmethod
-    def of(cls, partition: Partition) -> "Shape":
+    def of(cls, partition: Partition) -> Shape:
         radii, middles = radii_and_middles(partition)
         return cls(radii, over_separations(middles, partition.p, lambda _, gaps: gaps.min(axis=1)))
 

@@ -48,7 +48,7 @@ class Mending(NamedTuple):
     n_swaps: list[int]  # in each round
 
     @classmethod
-    def starting(cls, draft: Draft) -> "Mending":
+    def starting(cls, draft: Draft) -> Mending:
         unlisted = np.zeros((len(draft.means), 0), np.int32)
         return cls(
             draft, no_trials(draft.means.shape[1]), unlisted, _FEWEST_NEIGHBOURS, 1.0, [], []

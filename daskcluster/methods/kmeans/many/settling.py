@@ -26,7 +26,7 @@ class _Findings(NamedTuple):
     farthest: Shortlist
     labels: list[tuple[int, np.ndarray]]
 
-    def merge(self, other: "_Findings") -> "_Findings":
+    def merge(self, other: _Findings) -> _Findings:
         scatter = add(self.scatter, other.scatter)
         return _Findings(scatter, self.farthest.merge(other.farthest), self.labels + other.labels)
 
