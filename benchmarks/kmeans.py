@@ -7,7 +7,6 @@ import faiss
 import numpy as np
 import sklearn.cluster
 import sklearnex.cluster
-import superkmeans
 from datasets import overlapping_groups, picture_patches
 from harness import US, machine_limits, main, race, report, sse
 
@@ -30,6 +29,8 @@ def by_faiss(rows, start, n_iter, weights):
 
 
 def by_superkmeans(rows, start, n_iter, _):
+    import superkmeans  # here, so that other parts run where it cannot be built
+
     """It takes no starting centres and no weights, and its pruning is approximate."""
     every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(rows)}
     settings = {"hierarchical": False, "iters": n_iter, "early_termination": False}

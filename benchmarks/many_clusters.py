@@ -4,12 +4,10 @@ import resource
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import faiss
 import numpy as np
-import superkmeans
 import zarr
 from datasets import nested_topics, picture_patches, sentence_embeddings
 from harness import US, main, race, report, sse
@@ -27,6 +25,8 @@ def by_us(rows, k, **settings):
 
 
 def by_superkmeans(rows, k, label, **settings):
+    import superkmeans  # here, so that other parts run where it cannot be built
+
     model = superkmeans.SuperKMeans(k, rows.shape[1], **settings)
     centers = model.train(rows)
     getattr(model, label)(rows, centers)
@@ -58,7 +58,6 @@ def race_hierarchy(title, rows, k, repeats=3, flat_share=1.0):
         for c in (centers[US], centers["exact labels"], flat)
     )
     print(f"  our SSE is {ours / theirs - 1:+.1%} on theirs, and {ours / best - 1:+.1%} on flat's")
-    return centers[US]
 
 
 def in_memory():
@@ -83,19 +82,21 @@ def recalls_at(budgets, rows, centers, queries, truth):
 
 
 def index():
-    """faiss's own rounds would take half an hour, so ours, which are as exact, stand in."""
     warm_up()
-    rows, k = nested_topics(1_000_000, 256, seed=2), 32_768
-    ours = race_hierarchy("1M x 256", rows, k, repeats=1, flat_share=0.3)
+    race_hierarchy("1M x 256", nested_topics(1_000_000, 256, seed=2), 32_768, 1, flat_share=0.3)
+
+
+def recall():
+    """An eighth of the rows and clusters of `index`, for which faiss would take too long."""
+    rows = nested_topics(125_000, 256, seed=2)
     queries = nested_topics(2000, 256, seed=2, part=1)
     truth = faiss.knn(queries, rows, 10)[1]
-    seeding = faiss.Kmeans(256, k, niter=0, min_points_per_centroid=1)
-    seeding.train(rows)
-    theirs = by_us(rows, k, init=seeding.centroids, max_iter=10, tol=0)
+    theirs = faiss.Kmeans(256, 4096, min_points_per_centroid=1)
+    theirs.train(rows)
     budgets = [100, 300, 1000]
-    with ThreadPoolExecutor() as pool:
-        recalls = pool.map(lambda c: recalls_at(budgets, rows, c, queries, truth), (ours, theirs))
-    print(f"recall@10 at {budgets} rows:", " against ".join(map(str, recalls)))
+    for name, centers in [(US, by_us(rows, 4096)), ("faiss", theirs.centroids.astype(np.float64))]:
+        recalls = recalls_at(budgets, rows, centers, queries, truth)
+        print(f"{name}: recall@10 at {budgets} rows is {recalls}")
 
 
 def capped():
@@ -174,4 +175,4 @@ def tasks():
 
 
 if __name__ == "__main__":
-    main(in_memory, index, capped, streamed, hundred_thousand, tasks)
+    main(in_memory, index, recall, capped, streamed, hundred_thousand, tasks)
