@@ -29,9 +29,9 @@ def by_faiss(rows, start, n_iter, weights):
 
 
 def by_superkmeans(rows, start, n_iter, _):
+    """It takes no starting centres and no weights, and its pruning is approximate."""
     import superkmeans  # here, so that other parts run where it cannot be built
 
-    """It takes no starting centres and no weights, and its pruning is approximate."""
     every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(rows)}
     settings = {"hierarchical": False, "iters": n_iter, "early_termination": False}
     model = superkmeans.SuperKMeans(*start.shape, **every_row, **settings)

@@ -44,7 +44,13 @@ spec:
             - name: scheduler
               image: *image
               imagePullPolicy: IfNotPresent
-              args: [dask, scheduler, --protocol=tls, --port=8786, "--dashboard-address=127.0.0.1:8787"]
+              args:
+                - dask
+                - scheduler
+                - --protocol=tls
+                - --port=8786
+                - --dashboard-address=127.0.0.1:8787
+                - --preload=daskcluster.cli.launch.tls
               env: *env
               volumeMounts: *mounts
               ports:
@@ -71,6 +77,8 @@ spec:
                 - --nthreads=4
                 - --memory-limit=8GiB
                 - --dashboard-address=127.0.0.1:0
+                - --preload=daskcluster.cli.launch.tls
+                - --preload-nanny=daskcluster.cli.launch.tls
               env: *env
               envFrom: *storage
               volumeMounts: *mounts

@@ -22,6 +22,7 @@ import dask
 from distributed import Client, LocalCluster, Security, Status
 from distributed.utils import get_ip, get_ip_interface
 
+from daskcluster.cli.launch import tls
 from daskcluster.cli.launch.local import PRIVATE_DASHBOARD, connected, each_worker, worker_settings
 from daskcluster.cli.launch.request import Request
 from daskcluster.engine.resources import share_machine, slurm_count
@@ -147,6 +148,7 @@ def queued_workers(request: Request) -> Iterator[Client]:
         options["worker_extra_args"] = [
             *(setting("worker_extra_args") or []),
             *("--dashboard-address", PRIVATE_DASHBOARD["dashboard_address"]),
+            *("--preload", tls.__name__, "--preload-nanny", tls.__name__),
         ]
         try:
             cluster = stack.enter_context(kind(silence_logs=logging.CRITICAL, **options))

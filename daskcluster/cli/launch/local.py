@@ -12,6 +12,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster
 
+from daskcluster.cli.launch import tls
 from daskcluster.engine.distributed_scheduler import patience, wait_for_workers
 from daskcluster.engine.progress import logger
 from daskcluster.engine.resources import Capacity, share_machine
@@ -26,8 +27,14 @@ _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**24, "MALLOC_MMAP_THRESHOLD_": 2**22}
 
 
 def worker_settings() -> dask.config.set:
-    setting = "distributed.nanny.pre-spawn-environ"
-    return dask.config.set({setting: dask.config.get(setting) | _MALLOC})
+    environment = "distributed.nanny.pre-spawn-environ"
+    preload = "distributed.worker.preload"
+    return dask.config.set(
+        {
+            environment: dask.config.get(environment) | _MALLOC,
+            preload: [*dask.config.get(preload), tls.__name__],
+        }
+    )
 
 
 def silence_dask() -> None:
