@@ -153,9 +153,13 @@ def test_each_task_of_a_step_keeps_to_its_own_cpus(nodes, expected):
 
 
 def test_workers_from_the_queue(nodes, expected):
+    own = Path("own.py").absolute()
+    own.write_text(f"open('{own}.ran', 'w').close()")
+    configured = {"DASK_DISTRIBUTED__WORKER__PRELOAD": str([str(own)])}
     with output_busy():
-        job = nodes.run("sbatch", "--parsable", DEPLOY / "slurm-jobqueue.sh", *JOB)
+        job = nodes.run("sbatch", "--parsable", DEPLOY / "slurm-jobqueue.sh", *JOB, env=configured)
         await_log(nodes, job, "started 2 workers")
+        assert Path("own.py.ran").exists()  # our preload does not displace the user's
         assert_only_tls_beyond_loopback(nodes)
     await_success(nodes, job)
     assert_array_equal(labels_in("run.zarr"), expected)

@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -23,7 +24,13 @@ from distributed import Client, LocalCluster, Security, Status
 from distributed.utils import get_ip, get_ip_interface
 
 from daskcluster.cli.launch import tls
-from daskcluster.cli.launch.local import PRIVATE_DASHBOARD, connected, each_worker, worker_settings
+from daskcluster.cli.launch.local import (
+    PRIVATE_DASHBOARD,
+    connected,
+    each_worker,
+    worker_preloads,
+    worker_settings,
+)
 from daskcluster.cli.launch.request import Request
 from daskcluster.engine.resources import share_machine, slurm_count
 from daskcluster.errors import ClusterError, InputError
@@ -148,7 +155,8 @@ def queued_workers(request: Request) -> Iterator[Client]:
         options["worker_extra_args"] = [
             *(setting("worker_extra_args") or []),
             *("--dashboard-address", PRIVATE_DASHBOARD["dashboard_address"]),
-            *("--preload", tls.__name__, "--preload-nanny", tls.__name__),
+            *(f"--preload={shlex.quote(preload)}" for preload in worker_preloads()),
+            f"--preload-nanny={tls.__name__}",
         ]
         try:
             cluster = stack.enter_context(kind(silence_logs=logging.CRITICAL, **options))

@@ -24,17 +24,17 @@ PRIVATE_DASHBOARD: dict[str, Any] = {"dashboard_address": f"{LOOPBACK}:0"}
 # Dask's own malloc setting makes workers fault in every array of a few MiB afresh. With
 # higher limits than these, each thread's heap keeps freed chunks, until a small worker is full.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**24, "MALLOC_MMAP_THRESHOLD_": 2**22}
+_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
+_PRELOAD = "distributed.worker.preload"
+
+
+def worker_preloads() -> list[str]:
+    return [*dask.config.get(_PRELOAD), tls.__name__]
 
 
 def worker_settings() -> dask.config.set:
-    environment = "distributed.nanny.pre-spawn-environ"
-    preload = "distributed.worker.preload"
-    return dask.config.set(
-        {
-            environment: dask.config.get(environment) | _MALLOC,
-            preload: [*dask.config.get(preload), tls.__name__],
-        }
-    )
+    environment = dask.config.get(_ENVIRONMENT) | _MALLOC
+    return dask.config.set({_ENVIRONMENT: environment, _PRELOAD: worker_preloads()})
 
 
 def silence_dask() -> None:
