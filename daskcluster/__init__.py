@@ -12,11 +12,15 @@ if TYPE_CHECKING:
     from daskcluster.io.readers import open_samples
     from daskcluster.io.samples import Samples
     from daskcluster.io.stores.convert import convert
+    from daskcluster.methods.agglomerative.estimator import AgglomerativeClustering
+    from daskcluster.methods.dbscan.estimator import DBSCAN
+    from daskcluster.methods.hdbscan.estimator import HDBSCAN
     from daskcluster.methods.kernel.matrices import kernel_matrix, write_kernel
     from daskcluster.methods.kernel_kmeans.estimator import KernelKMeans
     from daskcluster.methods.kmeans.estimator import KMeans
     from daskcluster.methods.kmeans.quantization import quantize
     from daskcluster.methods.max_margin.estimator import MaxMarginClustering
+    from daskcluster.methods.mixture.estimator import GaussianMixture
     from daskcluster.methods.registry import load
     from daskcluster.methods.select_k.choice import Choice
     from daskcluster.methods.select_k.selection import select_k

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from daskcluster.base.method import Columns
 from daskcluster.base.result import Result
 from daskcluster.engine.chunks import reduce_arrays
 
@@ -17,8 +18,9 @@ def _tally(n_clusters: int, table: np.ndarray) -> np.ndarray:
     return np.array([np.bincount(labels, term, n_clusters) for term in terms], np.float64)
 
 
-def compare(result: Result, table: Any) -> pd.DataFrame:
+def compare(result: Result, table: Any, columns: Columns | None) -> pd.DataFrame:
     """Return a row for each cluster, and one for "all". `table` comes from `Result.table`."""
+    table = table if columns and "distance" in columns.names else table[:, :1]
     fitted_rows = result.sizes
     rows, *distances = reduce_arrays(
         "compare-rows", partial(_tally, len(fitted_rows)), [table], np.add

@@ -190,7 +190,8 @@ def _labels_for(result: Result, samples: Samples) -> Any:
 
 
 def describe(result: Result, samples: Samples) -> pd.DataFrame:
-    n_clusters = len(result.sizes)
+    if not (n_clusters := len(result.sizes)):
+        return describe_fit(result)
     what = f"Describing {n_clusters:,} clusters in {result.n_features:,} features"
     check_fits(what, 96 * n_clusters * result.n_features, "Give workers more memory.")
     labels = kept_in_memory("label-rows", _labels_for(result, samples))

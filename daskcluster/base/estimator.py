@@ -82,7 +82,7 @@ class Estimator(Method, ClusterMixin, BaseEstimator):
 
         result = self.result_
         columns = self.table_columns(result.fitted)
-        return compare(result, result.table(result.open_new(X, **reading), columns))
+        return compare(result, result.table(result.open_new(X, **reading), columns), columns)
 
     @shown_in_notebooks
     def write_labels(
@@ -122,3 +122,13 @@ class Estimator(Method, ClusterMixin, BaseEstimator):
         tags.input_tags.allow_nan = self.nan != "raise"
         tags.input_tags.sparse = bool(self.pca) and not self.standardize and self.nan != "impute"
         return tags
+
+
+class WeightedEstimator(Estimator):
+    @shown_in_notebooks
+    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Cluster `X`, which is anything that `open_samples` takes."""
+        return self._adopt(fit(self.bare(), X, sample_weight, job_name=type(self).__name__))
+
+    def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Any:
+        return self.fit(X, sample_weight=sample_weight).labels_

@@ -1,43 +1,96 @@
 """The base of methods that solve a gathered block of rows, and label the rest by a rule."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
+from daskcluster.base.far_groups import Surroundings
 from daskcluster.base.fitting import renumber
 from daskcluster.base.method import Fitted, Method, Solution
 from daskcluster.base.planning import Plan, plan_passes
 from daskcluster.base.preparing import Needs, Prepared
-from daskcluster.compute.block import Block
-from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, stream
+from daskcluster.base.preprocessing import StoredArrays
+from daskcluster.compute.block import Block, in_row_order
+from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, merge_each, stream
 from daskcluster.engine.gather import check_fits, task_memory
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
+from daskcluster.engine.scheduler import idle_threads_helping
 from daskcluster.errors import InputError, check_count
 from daskcluster.io.samples import Samples
 
+LANDMARK_ARRAYS: StoredArrays = {
+    "landmark_rows_": ("landmark_rows", ("landmark",)),
+    "landmark_labels_": ("landmark_labels", ("landmark",)),
+}
+_FAR_SHARE = 8  # at most one landmark in so many is from a far group
 
-def _draw_landmarks(block: Block, limit: int, key: int, columns: np.ndarray | None) -> Shortlist:
+
+def _whole(block: Block) -> list[tuple]:
+    kept = np.ones(len(block.rows), bool) if block.kept is None else block.kept
+    return [(block.start, block.rows, kept, *[block.weights] * (block.weights is not None))]
+
+
+@idle_threads_helping()
+def gather_rows(prepared: Prepared) -> Block:
+    """Return a copy of all rows."""
+    parts = prepared.dataset.reduce("gather-rows", _whole, combine=list.__add__)
+    rows, kept, *weights = in_row_order(parts)
+    return Block(rows, next(iter(weights), None), 0, None if len(kept) == len(rows) else kept)
+
+
+def _draw(
+    block: Block, limit: int, key: int, columns: np.ndarray | None, around: Surroundings | None
+) -> list[Shortlist]:
     drawn = draw_rows(block, None, limit, key)
-    return drawn if columns is None else drawn._replace(rows=drawn.rows[:, columns])
+    drawn = drawn if columns is None else drawn._replace(rows=drawn.rows[:, columns])
+    return [drawn, around.draw_far(block, key)] if around else [drawn]
 
 
 def draw_landmarks(
     prepared: Prepared, n_landmarks: int, columns: np.ndarray | None = None
 ) -> Shortlist:
-    """Gather rows uniformly at random, in the input's order; of those, only some `columns`."""
-    key = stream(prepared.seed, Purpose.LANDMARKS)
-    draw = partial(_draw_landmarks, limit=n_landmarks, key=key, columns=columns)
-    gather = partial(prepared.dataset.reduce, "gather-landmarks", draw, combine=Shortlist.merge)
+    """Gather random rows, with some of each small far group, in the input's order.
+
+    columns : of a square matrix, to keep; its rows are drawn uniformly
+    """
+    if columns is None and n_landmarks >= prepared.summary.n_rows:
+        block = gather_rows(prepared)
+        numbers = block.row_numbers(np.arange(len(block.rows)))
+        return Shortlist(n_landmarks, np.zeros(len(numbers)), numbers, block.rows)
+    job = prepared.checkpoint
+
+    def gather() -> Shortlist:
+        seeks = columns is None and (job is None or job.seeks_far_groups)
+        around = Surroundings.of(prepared.pilot) if seeks else None
+        key = stream(prepared.seed, Purpose.LANDMARKS)
+        drawn, *far = prepared.dataset.reduce(
+            "gather-landmarks", _draw, n_landmarks, key, columns, around, combine=merge_each
+        )
+        if around is None:
+            return drawn
+        added = around.grouped(far[0], n_landmarks // _FAR_SHARE)
+        is_other = ~np.isin(drawn.numbers, added.numbers)
+        others = Shortlist(n_landmarks, *(field[is_other] for field in drawn[1:]))
+        return others.merge(added._replace(ranks=-added.ranks))
+
     drawn = gather() if prepared.samples.in_memory else once("landmarks", gather)
     order = np.argsort(drawn.numbers)
     return Shortlist(n_landmarks, *(field[order] for field in drawn[1:]))
 
 
+def labels_of_all(prepared: Prepared, fitted: Fitted) -> np.ndarray:
+    """Return the input's labels, if every row that was not left out is a landmark."""
+    if not prepared.n_omitted:
+        return fitted["landmark_labels_"].copy()
+    labels = np.full(prepared.samples.shape[0], -1, np.int32)
+    labels[fitted["landmark_rows_"]] = fitted["landmark_labels_"]
+    return labels
+
+
 def landmark_numbers(n_rows: int, n_landmarks: int, seed: int) -> np.ndarray:
-    """Return the rows that `draw_landmarks` gives when none is left out, without reading any."""
+    """Return the rows of a square matrix that `draw_landmarks` gives, without reading any."""
     drawn = draw_rows(
         Block(np.empty((n_rows, 0))), None, n_landmarks, stream(seed, Purpose.LANDMARKS)
     )
@@ -50,10 +103,7 @@ class LandmarkMethod(Method):
     _: KW_ONLY
     n_landmarks: int | None = None
 
-    stored_arrays: ClassVar = {
-        "landmark_rows_": ("landmark_rows", ("landmark",)),
-        "landmark_labels_": ("landmark_labels", ("landmark",)),
-    }
+    stored_arrays: ClassVar = LANDMARK_ARRAYS
 
     def _check_settings(self, samples: Samples) -> None:
         raise NotImplementedError
@@ -92,9 +142,7 @@ class LandmarkMethod(Method):
         fitted = self._solve_landmarks(prepared, n_landmarks)
         if n_landmarks < prepared.summary.n_rows:
             return Solution(fitted, self.n_clusters)
-        labels = np.full(prepared.samples.shape[0], -1, np.int32)
-        labels[fitted["landmark_rows_"]] = fitted["landmark_labels_"]
-        return Solution(fitted, self.n_clusters, labels)
+        return Solution(fitted, self.n_clusters, labels_of_all(prepared, fitted))
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
         return {"Solved on": f"{len(fitted['landmark_rows_']):,} rows"}

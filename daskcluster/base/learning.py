@@ -1,5 +1,6 @@
 """The settings that every method has, and how each step of preprocessing is learnt."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,11 +16,12 @@ from daskcluster.compute.filling import Filling, total_known
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.projection import Projection
 from daskcluster.compute.scaling import Scaling, moments, normalise_block
+from daskcluster.compute.sphere import Sphere
 from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
 from daskcluster.errors import InputError, check_choice, warn
-from daskcluster.io.options import listed
+from daskcluster.io.options import listed, spelled
 from daskcluster.io.paths import AnyPath
 from daskcluster.io.samples import Samples
 
@@ -46,6 +48,9 @@ class Preparation:
                 'standardize and nan="impute" would make sparse rows dense. Scale or fill their '
                 "stored values first."
             )
+        if metric.radius:
+            self._check_places(samples)
+            return {"sphere": lambda *_: (Sphere.of(in_degrees=metric.radius > 1), None)}
         learners: dict[str, Learner] = {}
         if self.standardize:
             learners["standardize"] = partial(_learn_scaling, samples)
@@ -55,6 +60,18 @@ class Preparation:
             check_pca(self.pca, samples.shape[1], samples.is_sparse)
             learners["pca"] = partial(_learn_projection, samples, self.pca, metric)
         return learners
+
+    def _check_places(self, samples: Samples) -> None:
+        samples.check_dense("A haversine metric")
+        names = [str(name).lower() for name in samples.features.names or ["", ""]]
+        if samples.shape[1] != 2 or re.search("lon|lng", names[0]) or "lat" in names[1]:
+            given = listed(names) if names[0] else f"{samples.shape[1]} features"
+            raise InputError(
+                f"A haversine metric takes latitude and then longitude, but X has {given}. Name "
+                f"those two in that order with {spelled('columns')}."
+            )
+        if self.standardize or self.pca or self.nan == "impute":
+            raise InputError('standardize, pca and nan="impute" would move places. Leave them out.')
 
     def width(self, samples: Samples) -> int:
         """Return the features that the method will see; all, if that is not known yet."""

@@ -81,6 +81,10 @@ class Method(Preparation):
     def distance(self) -> Metric:
         return Metric()
 
+    @property
+    def labels_sparse_rows(self) -> bool:
+        return False
+
     def settings(self) -> dict[str, Any]:
         """Return those that decide the result. A NumPy integer, which could overflow, widens."""
         names = sorted({field.name for field in fields(self._own_class())} - {"checkpoint"})

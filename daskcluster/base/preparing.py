@@ -82,6 +82,7 @@ class Needs(NamedTuple):
     omission: str = OMISSION  # the advice for rows with missing values
     drops_features: bool = True  # those that are missing everywhere
     takes_sparse: bool = False
+    feels_units: bool = True  # whether a wide column can drown the others
 
 
 def resolve_seed(random_state: Any) -> int:
@@ -163,7 +164,8 @@ def prepare(
         )
     dataset, cleaning, first = _first_pass(samples, settings, needs, seed, known)
     findings: Findings | None = _checked(first, samples, needs)
-    if settings.standardize is None and set(learners) <= {"pca"} and known is None:
+    is_unscaled = settings.standardize is None and set(learners) <= {"pca"} and known is None
+    if is_unscaled and (needs.feels_units or settings.pca):
         check_columns(samples, first.summary, metric.cosine)
     fingerprint = fingerprint_of(samples, first.checksum)
     if checkpoint is not None:

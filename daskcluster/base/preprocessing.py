@@ -9,6 +9,7 @@ from daskcluster.compute.block import Block
 from daskcluster.compute.filling import Filling
 from daskcluster.compute.projection import Projection
 from daskcluster.compute.scaling import Scaling
+from daskcluster.compute.sphere import Sphere
 
 StoredArrays = dict[str, tuple[str, tuple[str, ...]]]  # attribute -> (stored name, dimensions)
 
@@ -37,6 +38,7 @@ STEPS: dict[str, tuple[Any, StoredArrays]] = {
     "fill": (Filling, _FILLING),
     "standardize": (Scaling, _SCALING),  # which also weighs the features
     "weigh": (Scaling, _SCALING),
+    "sphere": (Sphere, {"radians_": ("feature_radians", _EACH)}),
     "pca": (Projection, _PROJECTION),
 }
 

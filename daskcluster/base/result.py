@@ -125,9 +125,10 @@ class Result:
         """Return what a summary of the fit shows."""
         sizes = self.sizes
         spread = f", of {sizes.min():,} to {sizes.max():,} rows" if len(sizes) else ""
+        n_rows = sizes.sum() + self.fitted.get("n_noise_", 0)
         counts = {"Rows left out": "n_omitted_", "Noise rows": "n_noise_"}
         return {
-            "Rows": f"{sizes.sum():,}, with {self.n_features:,} features",
+            "Rows": f"{n_rows:,}, with {self.n_features:,} features",
             "Clusters": f"{len(sizes):,}{spread}",
             **{text: f"{n:,}" for text, name in counts.items() if (n := self.fitted.get(name))},
             **self._preprocessing_facts(),
@@ -161,9 +162,8 @@ class Result:
         """Open rows with the fitted features, in their order."""
         source = self.method.as_input(X)
         samples = read_like(source, self.features, self.reading, self.method.name, **reading)
-        if self.fitted["preprocessing_"] != ["pca"] and (
-            self.fitted["preprocessing_"] or self.centers is None or self.method.distance.p != 2
-        ):
+        steps = self.fitted["preprocessing_"]
+        if steps != ["pca"] and (steps or not self.method.labels_sparse_rows):
             samples.check_dense("This model")
         return samples
 

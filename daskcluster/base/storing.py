@@ -55,6 +55,8 @@ def _contents(result: Result) -> Contents:
     for name, dims in method.array_settings.items():
         if np.ndim(settings[name]):
             arrays[_SETTING + name] = dims, np.asarray(settings.pop(name), np.float64)
+    # An array whose shape follows the settings takes as many of its dimensions as it has.
+    arrays = {name: (dims[: np.ndim(values)], values) for name, (dims, values) in arrays.items()}
     if not isinstance(settings["random_state"], int | None):  # a generator cannot be stored
         settings["random_state"] = result.fitted["seed_"]
     attrs = {"estimator": method.name, "settings": settings, "reading": result.reading}
@@ -133,6 +135,8 @@ def write_new(
     known : the rows' `Result.table` of those, if it is at hand
     """
     check_apart(path, samples, *result.inputs)
+    if columns and map_format(path):
+        raise InputError("A map holds only labels. For more columns, write a store or a table.")
     method = result.method
     stored = *_stored_arrays(method, result.fitted["preprocessing_"]), *_stored_values(method)
     names = [name for name in stored if name not in method.newer_names]

@@ -7,7 +7,17 @@ import sys
 import click
 
 from daskcluster._version import __version__
-from daskcluster.cli import clustering, convert, demo, judging, kernels, predict, quantize, subspace
+from daskcluster.cli import (
+    clustering,
+    convert,
+    demo,
+    families,
+    judging,
+    kernels,
+    predict,
+    quantize,
+    subspace,
+)
 from daskcluster.cli.stopping import leave
 from daskcluster.errors import InputError
 from daskcluster.io.paths import public
@@ -22,6 +32,10 @@ def commands() -> None:
 for command in (
     clustering.kmeans,
     clustering.select_k,
+    families.mixture,
+    families.dbscan,
+    families.hdbscan,
+    families.agglomerative,
     predict.predict,
     kernels.kernel,
     kernels.kernel_kmeans,

@@ -12,7 +12,7 @@ from daskcluster.cli.fitting import Options, Outputs, describe, fit_and_write
 from daskcluster.cli.job import Job
 from daskcluster.methods.kmeans import INITS
 from daskcluster.methods.registry import method_named
-from daskcluster.methods.select_k import CRITERIA, KEEPS
+from daskcluster.methods.select_k import KEEPS, METHODS, SIGNS
 
 _INHERITED = ("n_clusters", "metric", "p", "max_size", "nan", "standardize", "pca")
 
@@ -66,11 +66,12 @@ def _inherit(run: str, source: Any, groups: list[Options]) -> None:
 @options.output
 @options.table
 @options.model
+@click.option("--method", type=click.Choice(METHODS), default="kmeans", help="What to fit.")
+@options.covariance
 @click.option(
     "--criterion",
-    type=click.Choice(list(CRITERIA)),
-    default="view_field",
-    help="The score that chooses k.",
+    type=click.Choice(list(SIGNS)),
+    help="The score that chooses k.  [default: view_field; for mixtures, bic]",
 )
 @click.option(
     "--view",
@@ -104,7 +105,8 @@ def select_k(
 ) -> None:
     """Choose the number of clusters in INPUT, and label it."""
     outputs = Outputs(table=table, model=model, **output)
-    settings = fitting | rest.pop("preparing")
+    preparing = rest.pop("preparing")
+    settings = fitting | preparing
     ks = sorted(set(rest["k"]))
     with job.running(source, partial(outputs.check, job.checkpoint, source, ks=ks)):
         from daskcluster.methods.select_k.choice import FINDINGS
@@ -112,7 +114,13 @@ def select_k(
         samples = dc.open_samples(source, **reading)
         outputs.check_rows(samples)
         if job.dry_run:
-            method = method_named("KMeans")(ks[-1], n_init=rest["n_init"], **settings)
+            name, own = "KMeans", settings
+            if rest["method"] == "mixture":
+                name, own = (
+                    "GaussianMixture",
+                    preparing | {"covariance_type": rest["covariance_type"]},
+                )
+            method = method_named(name)(ks[-1], n_init=rest["n_init"], **own)
             return job.print_plan(method.plan(samples, ks))
         choice = dc.select_k(samples, checkpoint=job.checkpoint, **settings, **rest)
         result = choice.results[choice.best_k]

@@ -90,6 +90,7 @@ def score(
             scores |= scores_of(contingency(classes, labels))
         if samples:
             metric = {k: v for k, v in result.method.settings().items() if k in ("metric", "p")}
+            metric = {} if result.method.distance.radius else metric  # places go by their chords
             rows = result.preprocessed(samples), _labels_of(samples, labels, result)
             scores = dc.metrics.internal_scores(*rows, sample_size=sample_size, **metric) | scores
         left_out = float((labels.values < 0).mean())

@@ -10,6 +10,7 @@ from daskcluster.cli import options
 from daskcluster.cli.fitting import Options, Outputs, fit_and_write
 from daskcluster.cli.job import Job
 from daskcluster.methods.max_margin import INITS, KERNEL_REPAIRS, SOLVERS
+from daskcluster.methods.spectral import GRAPHS
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 _KERNELS = ["rbf", "laplacian", "linear", "polynomial", "tanh", "truncated-l1"]
@@ -25,12 +26,13 @@ _shape = options.group(
 )
 
 
-def _kernel_method(command: options.Command) -> options.Command:
+def _kernel_method(command: options.Command, graphs: tuple[str, ...] = ()) -> options.Command:
     """Give a command the options that all kernel methods have."""
+    names = [*graphs, *_KERNELS, "precomputed", "dissimilarity"]
     kernels = click.option(
         "--kernel",
-        type=click.Choice([*_KERNELS, "precomputed", "dissimilarity"]),
-        default=["rbf"],
+        type=click.Choice(names),
+        default=names[:1],
         multiple=True,
         callback=lambda _, __, names: names[0] if len(names) == 1 else list(names),
         help="Repeat it to combine several. With the last two, INPUT is that matrix.",
@@ -77,10 +79,11 @@ def kernel_kmeans(shape: Options, **rest: Any) -> None:
 
 
 @click.command()
-@_kernel_method
+@partial(_kernel_method, graphs=GRAPHS)
+@click.option("--n-neighbors", type=options.COUNT, help="In the neighbour graph.  [default: 15]")
 @click.option("--n-components", type=options.COUNT, help="Eigenvectors to use.  [default: k]")
 def spectral(shape: Options, **rest: Any) -> None:
-    """Cluster INPUT by cutting the graph that a kernel makes of it."""
+    """Cluster INPUT by cutting its neighbour graph, or the graph that a kernel makes of it."""
     fit_and_write("SpectralClustering", **shape, **rest)
 
 

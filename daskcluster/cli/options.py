@@ -17,6 +17,7 @@ from daskcluster.cli.settings_file import apply_settings
 from daskcluster.compute.metric import METRICS
 from daskcluster.errors import MOST_KS
 from daskcluster.methods.kmeans import INITS
+from daskcluster.methods.mixture import COVARIANCE_TYPES
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -56,6 +57,12 @@ def auto_or_number(text: str) -> str | float:
         return text if text == "auto" else float(text)
     except ValueError:
         raise ValueError(f"{text!r} is neither auto nor a number such as 0.4.") from None
+
+
+def auto_or_count(text: str) -> str | int:
+    if text != "auto" and not str(text).isdigit():
+        raise ValueError(f"{text!r} is neither auto nor a whole number such as 50.")
+    return text if text == "auto" else int(text)
 
 
 def _count_or_share(text: str) -> float:
@@ -171,7 +178,7 @@ fitting = group(
         "--metric",
         type=click.Choice(METRICS),
         default="euclidean",
-        help="The distance; each centre minimises it.",
+        help="Each centre minimises it. haversine takes radians; haversine-km, degrees.",
     ),
     option("--p", type=float, help="The power for --metric minkowski."),
     option(
@@ -259,10 +266,29 @@ long_job = group(
 )
 
 
+landmarks = option(
+    "--landmarks", "n_landmarks", type=COUNT, help="Rows to solve on.  [default: by size]"
+)
+covariance = option(
+    "--covariance",
+    "covariance_type",
+    type=click.Choice(COVARIANCE_TYPES),
+    default="full",
+    help="What shapes a mixture's components may have.",
+)
+
+
+def cut(command: Command) -> Command:
+    k = option("--k", "n_clusters", type=COUNT, help="Cut the tree into so many clusters.")
+    threshold = option("--distance-threshold", type=float, help="Or cut it at this height.")
+    return k(threshold(command))
+
+
+def any_method(command: Command) -> Command:
+    return source(output(table(model(preparing(reading(long_job(command)))))))
+
+
 def landmark_method(command: Command) -> Command:
     """Give a command the options of a method that solves landmarks and labels the rest."""
     k = option("--k", "n_clusters", type=COUNT, required=True, help="How many clusters.")
-    landmarks = option(
-        "--landmarks", "n_landmarks", type=COUNT, help="Rows to solve on.  [default: by size]"
-    )
-    return source(k(output(table(model(landmarks(preparing(reading(long_job(command)))))))))
+    return k(landmarks(any_method(command)))

@@ -1,5 +1,6 @@
 """The command that labels new rows."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,6 +44,8 @@ def _as_text(comparison: Any) -> str:
     metavar="N",
     help="Write so many nearest centres, with their distances.",
 )
+@click.option("--memberships", is_flag=True, help="Write every component's probability.")
+@options.cut
 @options.reading
 @options.long_job
 def predict(
@@ -50,6 +53,9 @@ def predict(
     source: Any,
     nan: str | None,
     nearest: int | None,
+    memberships: bool,
+    n_clusters: int | None,
+    distance_threshold: float | None,
     table: str | None,
     output: Options,
     reading: Options,
@@ -69,20 +75,29 @@ def predict(
                 f"{run} fills in missing values, as it did in the fit. Leave out --nan."
             )
         result.method.nan = nan or result.method.nan
-        if nearest and result.centers is None:
-            raise dc.InputError(f"{run} holds no centres. Leave out --nearest.")
-        if nearest and map_format(outputs.path):
-            raise dc.InputError("A map holds only labels. For --nearest, write a store or a table.")
-        columns = nearest and result.method.table_columns(result.fitted, nearest)
+        if n_clusters or distance_threshold is not None:
+            from daskcluster.methods.agglomerative.method import cut_again
+
+            result = cut_again(replace(result, labels=None), n_clusters, distance_threshold)
+        if nearest and result.method.name != "KMeans":
+            raise dc.InputError(f"{run} holds no centres of k-means. Leave out --nearest.")
+        if memberships and result.method.name != "GaussianMixture":
+            raise dc.InputError(f"{run} holds no mixture. Leave out --memberships.")
+        wanted = nearest or memberships
+        if wanted and map_format(outputs.path):
+            option = "--nearest" if nearest else "--memberships"
+            raise dc.InputError(f"A map holds only labels. For {option}, write a store or a table.")
+        columns = result.method.table_columns(result.fitted, wanted) if wanted else None
+        shown = columns or result.method.table_columns(result.fitted)
         samples = result.open_new(source, **reading)
         outputs.check_rows(samples)
         if job.dry_run:
             return job.print_plan(plan_passes(samples, len(outputs.paths) + 1))
-        values = result.table(samples, columns or result.method.table_columns(result.fitted))
+        values = result.table(samples, shown)
         # One pass serves every output, unless a checkpoint has to keep each part as it comes.
         known = None if job.checkpoint else kept_in_memory("label-rows", values)
         outputs.write(partial(write_new, result, samples), job.checkpoint, columns, known)
-        comparison = compare(result, values if known is None else known)
+        comparison = compare(result, values if known is None else known, shown)
     n_rows = samples.shape[0]
     n_omitted = n_rows - comparison.rows["all"]
     unlabelled = f"; {n_omitted:,} got label -1" * bool(n_omitted)

@@ -127,6 +127,7 @@ def neighbourhood(data: Labelled, start: int, stop: int, extremes: bool = False)
     clusters = frozen(data.labellings.T + width * np.arange(n_labellings))
     out = np.empty((4, n_labellings, stop - start))
     firsts = range(start, stop, LANES)
+    kind = data.metric.p, data.metric.is_of_directions  # places are compared by their chords
 
     def visit(panels: slice) -> None:
         panel = aligned_zeros((rows.shape[1], LANES), np.float64)
@@ -137,7 +138,7 @@ def neighbourhood(data: Labelled, start: int, stop: int, extremes: bool = False)
             table[_SUM] = 0
             table[_LEAST] = np.inf
             table[_GREATEST] = 0
-            _visit_pairs(rows, frozen(data.weights), clusters, *data.metric, extremes, panel, table)
+            _visit_pairs(rows, frozen(data.weights), clusters, *kind, extremes, panel, table)
             found = _read_table(table, sizes, data.labellings[:, own])
             out[:, :, first - start : own.stop - start] = found
 

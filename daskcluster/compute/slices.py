@@ -25,11 +25,14 @@ def helped_by(pool: Executor, n_threads: int) -> Iterator[None]:
         _helpers.reset(token)
 
 
-def in_slices(function: Callable[[slice], object], length: int, work: int) -> None:
-    """Call `function` on slices that cover `length`. In all it touches `work` values."""
+def in_slices(function: Callable[[slice], object], length: int, work: int, n_each: int = 1) -> None:
+    """Call `function` on slices that cover `length`. In all it touches `work` values.
+
+    n_each : slices for each thread; several even out work that is uneven
+    """
     pool, n_threads = _helpers.get() or (None, 1)
-    n_slices = min(n_threads, work // _LEAST_WORK, length)
-    if pool is None or n_slices < 2:
+    n_slices = min(n_threads * n_each, work // _LEAST_WORK, length)
+    if pool is None or min(n_slices, n_threads) < 2:
         function(slice(0, length))
     else:
         spans = [

@@ -13,7 +13,9 @@ def first_least(values: Sequence[float] | np.ndarray) -> int:
 
 def by_first_row(labels: np.ndarray, n_clusters: int) -> np.ndarray:
     """Return the clusters in order of their first rows, a numbering that rounding cannot change."""
-    return np.argsort(np.unique(np.append(labels, np.arange(n_clusters)), return_index=True)[1])
+    firsts = len(labels) + np.arange(n_clusters + 1)  # the last is for -1
+    np.minimum.at(firsts, labels, np.arange(len(labels)))
+    return np.argsort(firsts[:-1])
 
 
 def rounded(values: np.ndarray) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from dask.task_spec import DataNode, Task, TaskRef
 from threadpoolctl import ThreadpoolController
 
+from daskcluster.compute.slices import helped_by
 from daskcluster.engine.graphs import Graph, deal, literal, unique_name
 from daskcluster.engine.journal import current_journal
 from daskcluster.engine.scheduler import active_scheduler
@@ -64,6 +66,18 @@ def run_each(name: str, function: Callable[..., Any], shared: Any, units: Units)
 def run_one(name: str, function: Callable[..., Any], shared: Any, *args: Any) -> Any:
     """Return `function(shared, *args)`, from a worker."""
     return run_each(name, function, shared, {"all": args})[0]
+
+
+def _with_helpers(shared: Any, function: Callable[..., Any], n_threads: int, *args: Any) -> Any:
+    with ThreadPoolExecutor(n_threads, "daskcluster") as pool, helped_by(pool, n_threads):
+        return function(shared, *args)
+
+
+def run_alone(name: str, function: Callable[..., Any], shared: Any, *args: Any) -> Any:
+    """Like `run_one`, with all of that worker's threads to help through `in_slices`."""
+    capacity = active_scheduler().capacity
+    n_threads = max(capacity.n_threads // capacity.n_workers, 1)
+    return run_one(name, _with_helpers, shared, function, n_threads, *args)
 
 
 def run_restarts_of(

@@ -7,6 +7,10 @@ from typing import Any
 from daskcluster.errors import InputError
 
 FOLDERS = {
+    "AgglomerativeClustering": "agglomerative",
+    "DBSCAN": "dbscan",
+    "GaussianMixture": "mixture",
+    "HDBSCAN": "hdbscan",
     "KMeans": "kmeans",
     "KernelKMeans": "kernel_kmeans",
     "MaxMarginClustering": "max_margin",

@@ -15,7 +15,7 @@ from daskcluster.compute.conversion import unit_rows
 from daskcluster.compute.cpu.totals import Totals, total_by_label
 from daskcluster.compute.distances import Scatter, scatter
 from daskcluster.compute.draws import Purpose, generator, row_uniforms, stream
-from daskcluster.compute.metric import Metric
+from daskcluster.compute.metric import FLAT_METRICS, Metric
 from daskcluster.compute.pairs import Labelled, Neighbourhood, mean_silhouettes, neighbourhood
 from daskcluster.compute.summary import Summary, summarize
 from daskcluster.engine.dataset import Dataset
@@ -184,7 +184,9 @@ def silhouette_score(
     It is exact, in time quadratic and memory linear in the rows. `sample_size` instead draws about
     that many rows, equally from each cluster, and weights them by the clusters' sizes.
     """
-    clustering = _Clustering(X, labels, Metric.named(metric, p), sample_size, random_state)
+    clustering = _Clustering(
+        X, labels, Metric.named(metric, p, FLAT_METRICS), sample_size, random_state
+    )
     return clustering.silhouette(clustering.pairs(extremes=False))
 
 
@@ -203,7 +205,9 @@ def dunn_index(
     See `silhouette_score` for the keywords. A sample can only overstate this index.
     """
     return _dunn(
-        _Clustering(X, labels, Metric.named(metric, p), sample_size, random_state).pairs(True)
+        _Clustering(
+            X, labels, Metric.named(metric, p, FLAT_METRICS), sample_size, random_state
+        ).pairs(True)
     )
 
 
@@ -242,7 +246,9 @@ def internal_scores(
     random_state: Any = 0,
 ) -> dict[str, float]:
     """Return all four scores, sharing their passes. The keywords concern silhouette and Dunn."""
-    clustering = _Clustering(X, labels, Metric.named(metric, p), sample_size, random_state)
+    clustering = _Clustering(
+        X, labels, Metric.named(metric, p, FLAT_METRICS), sample_size, random_state
+    )
     pairs = clustering.pairs(extremes=True)
     return {
         "silhouette": clustering.silhouette(pairs),

@@ -56,7 +56,7 @@ def _draw_rows(
     samples = result.open_again(X)
     rows = dense(glimpse(samples.data, min(max_points, _MOST_VALUES // result.n_features + 2)))
     rows = Preprocessing.of(result.fitted).filling().apply(rows).astype(np.float64)
-    if result.method.distance.cosine and result.n_features > 2:  # as long as the centres
+    if result.method.distance.is_of_directions and result.n_features > 2:  # as long as the centres
         scaling = Preprocessing.of(result.fitted).only("standardize", "weigh")
         rows = scaling.undo(unit_rows(scaling.apply(rows)))
     rows = rows[np.isfinite(rows).all(axis=1)]

@@ -22,6 +22,7 @@ from daskcluster.methods.select_k.choice import Choice
 from daskcluster.plots.page import page, picture
 from daskcluster.plots.profiles import draw_effects, layout_of
 from daskcluster.plots.style import cluster_colors
+from daskcluster.plots.summaries import scores_layout
 
 _MOST_CLUSTERS = 100
 _MOST_COLUMNS = 30
@@ -53,7 +54,7 @@ def _paragraph(text: str, kind: str = "") -> str:
     return f'<p class="{kind}">{escape(text)}</p>'
 
 
-def _lead(table: pd.DataFrame, choice: Choice | None) -> str:
+def _lead(table: pd.DataFrame, choice: Choice | None, n_noise: int) -> str:
     shares = table["share"]
     text = (
         f"{table['rows'].sum():,} rows fall into {len(table):,} cluster{'s' * (len(table) != 1)}."
@@ -62,6 +63,8 @@ def _lead(table: pd.DataFrame, choice: Choice | None) -> str:
         text += (
             f" The largest holds {shares.max():.1%} of them, and the smallest {shares.min():.1%}."
         )
+    if n_noise:
+        text += f" {n_noise:,} more are noise, which lies in no cluster and has label -1."
     if choice is not None and not choice.has_structure:
         text += (
             " The rows look like one cloud, so any clusters are slices of it, not separate groups."
@@ -117,6 +120,8 @@ def _features(result: Result, table: pd.DataFrame, samples: Samples | None) -> l
             picture("Rows by cluster", lambda ax: plots.clusters(result, samples, ax), (7, 4.6))
         )
     parts.append(picture("Cluster sizes", partial(plots.cluster_sizes, result), (4, 4.6)))
+    if len(result.fitted.get("linkage_matrix_", ())):
+        parts.append(picture("Dendrogram", partial(plots.dendrogram, result), (11, 4.6)))
     return ["<h2>How they differ</h2>", *parts]
 
 
@@ -150,7 +155,7 @@ def _left_out(result: Result) -> list[str]:
     facts = {}
     if n_omitted := fitted["n_omitted_"]:
         flaws = ["have missing values"] * (result.method.nan != "raise")
-        flaws += ["are all zeros"] * result.method.distance.cosine
+        flaws += ["are all zeros"] * result.method.distance.is_of_directions
         facts["Rows"] = f"{n_omitted:,}, which {' or '.join(flaws)}. They have label -1."
     if np.any(dropped := fitted.get("dropped_features_", False)):
         names = np.array(result.features.feature_names())[dropped]
@@ -176,7 +181,7 @@ def _why_k(choice: Choice | None) -> list[str]:
     return [
         f"<h2>Why k = {choice.best_k}</h2>",
         choice.notes_html(),
-        picture("Scores against k", choice.plot, (11, 6), grid=(2, 3)),
+        picture("Scores against k", choice.plot, *scores_layout(choice)),
         "<details><summary>The scores as a table</summary>",
         f"{frame_table(choice.scores, choice.best_k)}</details>",
     ]
@@ -204,6 +209,20 @@ def _making(result: Result, attrs: dict[str, Any]) -> list[str]:
     return ["<h2>How it was made</h2>", facts_table(facts)]
 
 
+def _findings(result: Result, samples: Samples | None, choice: Choice | None) -> list[str]:
+    if not len(result.sizes):
+        return [_paragraph("No cluster was found: every row is noise, with label -1.", "lead")]
+    table = describe_fit(result) if samples is None else describe(result, samples)
+    n_noise = result.fitted.get("n_noise_", 0)
+    if samples is not None and not (n_noise and result.has_fitted(samples)):
+        n_noise = 0  # the fit's count is not that of other rows
+    parts = [_lead(table, choice, n_noise), *_overview(table)]
+    if result.labels is not None and len(result.labels.rows.dims) == 2:
+        draw = partial(plots.label_map, result.placed_labels(), n_clusters=len(table))
+        parts.append(picture("Map of labels", draw, (11, 5.5)))
+    return [*parts, *_features(result, table, samples), *_unused(table)]
+
+
 def write_report(
     run: AnyPath, path: AnyPath, X: Any = None, *, overwrite: bool = False, **reading: Any
 ) -> None:
@@ -219,11 +238,6 @@ def write_report(
         with opened_run(run) as store:
             choice = Choice.from_store(store, result) if "selection" in store.attrs else None
         samples = None if X is None else result.open_again(X, **reading)
-        table = describe_fit(result) if samples is None else describe(result, samples)
-        parts = [_lead(table, choice), *_overview(table)]
-        if result.labels is not None and len(result.labels.rows.dims) == 2:
-            draw = partial(plots.label_map, result.placed_labels(), n_clusters=len(table))
-            parts.append(picture("Map of labels", draw, (11, 5.5)))
-        parts += [*_features(result, table, samples), *_unused(table), *_left_out(result)]
+        parts = [*_findings(result, samples, choice), *_left_out(result)]
         parts += [*_why_k(choice), *_making(result, store.attrs)]
         file.write(page(public(run), parts))

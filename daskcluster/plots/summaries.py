@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from daskcluster.base.display import number
 from daskcluster.base.result import Result
-from daskcluster.methods.select_k import CRITERIA
+from daskcluster.methods.select_k import SIGNS
 from daskcluster.plots.style import (
     ACCENT,
     INK,
@@ -23,13 +23,21 @@ _TITLES = {
     "calinski_harabasz": "Calinski-Harabasz",
     "davies_bouldin": "Davies-Bouldin",
     "silhouette": "Silhouette",
+    "bic": "BIC",
+    "aic": "AIC",
 }
 _READABLE = FuncFormatter(lambda value, _: number(value))
 
 
+def scores_layout(choice: Any) -> tuple[tuple[float, float], tuple[int, int]]:
+    """Return the figure's size, and its rows and columns of axes."""
+    return ((9, 3.4), (1, 2)) if "bic" in choice.scores else ((11, 6), (2, 3))
+
+
 def scores(choice: Any, axes: Any = None) -> Any:
-    """Draw each criterion against k on five axes, with the ladder of views on a sixth."""
-    axes = np.ravel(new_axes(axes, 3, (11, 6), n_rows=2))
+    """Draw each criterion against k: five, and the ladder of views; or for mixtures, two."""
+    size, (n_rows, n_columns) = scores_layout(choice)
+    axes = np.ravel(new_axes(axes, n_columns, size, n_rows))
     for ax, (name, values) in zip(axes, choice.scores.items(), strict=False):
         ax.plot(
             values.index,
@@ -42,11 +50,11 @@ def scores(choice: Any, axes: Any = None) -> Any:
         ax.axvline(choice.best_k, color=ACCENT, linewidth=1, label=f"chosen: k = {choice.best_k}")
         whole_ticks(ax.xaxis)
         ax.yaxis.set_major_formatter(_READABLE)
-        better = f"{'higher' if CRITERIA[name] > 0 else 'lower'} is better"
+        better = f"{'higher' if SIGNS[name] > 0 else 'lower'} is better"
         finish(ax, f"{_TITLES[name]} ({'look for a bend' if name == 'inertia' else better})", "k")
     axes[0].legend(loc="best")
-    if len(axes) > len(_TITLES):
-        views(choice, axes[len(_TITLES)])
+    if len(axes) > choice.scores.shape[1]:
+        views(choice, axes[choice.scores.shape[1]])
     return axes
 
 

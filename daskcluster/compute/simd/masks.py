@@ -28,6 +28,11 @@ def exceeds(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def equals(_: Any, left: Any, right: Any) -> Any:
+    return _MASK(left, left), emit.plainly(lambda builder, *pair: builder.fcmp_ordered("==", *pair))
+
+
+@intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen(_MASK, chosen, chosen), emit.plainly(ir.IRBuilder.select)
 
@@ -40,6 +45,18 @@ def not_above(_: Any, left: Any, right: Any) -> Any:
         return _as_bits(builder, builder.fcmp_unordered("<=", *pair))
 
     return types.int64(left, left), emit.plainly(write)
+
+
+@helper
+def below(left: Any, right: Any) -> int:
+    """Return a bit for each lane where `left < right`."""
+    return not_above(right, left) ^ (2**LANES - 1)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the place of the lowest set bit. `bits &= bits - 1` then clears it."""
+    return types.int64(types.int64), emit.plainly(lambda b, word: b.cttz(word, ir.IntType(1)(1)))
 
 
 @intrinsic

@@ -8,8 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from daskcluster.base.checking import refuse_flaws
 from daskcluster.base.confirming import Cleaning
-from daskcluster.base.estimator import Estimator
-from daskcluster.base.fitting import fit
+from daskcluster.base.estimator import WeightedEstimator
 from daskcluster.base.preprocessing import Preprocessing
 from daskcluster.compute.conversion import working_type
 from daskcluster.compute.leaders import Leaders, find_leaders
@@ -30,14 +29,15 @@ def _nearest_of_block(shape: tuple[int, int], results: np.ndarray, numbers: np.n
     return find_leaders(results[:, 0], results[:, 1], int(numbers[0]) if len(numbers) else 0, shape)
 
 
-class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, WeightedEstimator):
     """Exact k-means on data of any size.
 
     Parameters
     ----------
     n_clusters : int
-    metric : "euclidean", "cosine", "manhattan" or "minkowski"
+    metric : "euclidean", "cosine", "manhattan", "minkowski", "haversine" or "haversine-km"
         Centres minimise it: they are means, unit means, medians, or minimise sum |x - c| ** p.
+        The last two take (latitude, longitude) in radians or in degrees, and minimise 1 - cos.
     p : float
         The power for "minkowski", from 1 to 16.
     max_size : int or None
@@ -92,11 +92,6 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     cluster_centers_: np.ndarray
 
     @shown_in_notebooks
-    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`, which is anything that `open_samples` takes."""
-        return self._adopt(fit(self.bare(), X, sample_weight, job_name=type(self).__name__))
-
-    @shown_in_notebooks
     def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Move the centres by these rows, weighed against all seen so far; or fit, if unfitted.
 
@@ -105,9 +100,6 @@ class KMeans(KMeansMethod, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         if not hasattr(self, "cluster_centers_"):
             return self.fit(X, sample_weight=sample_weight)
         return self._adopt(updated(self.bare(), self.result_, X, sample_weight))
-
-    def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Any:
-        return self.fit(X, sample_weight=sample_weight).labels_
 
     def fit_transform(self, X: Any, y: None = None, sample_weight: Any = None) -> Any:
         return self.fit(X, sample_weight=sample_weight).transform(X)

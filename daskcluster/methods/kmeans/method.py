@@ -67,6 +67,10 @@ class KMeansMethod(Method):
     def distance(self) -> Metric:
         return Metric.named(self.metric, self.p)
 
+    @property
+    def labels_sparse_rows(self) -> bool:
+        return self.distance.p == 2
+
     def needs(self, samples: Samples, ks: list[int] | None = None) -> Needs:
         """With `ks`, here and in `plan`, it is for a sweep over those."""
         recipe = self.recipe(samples)
@@ -156,15 +160,16 @@ def attributes_of(prepared: Prepared, kept: Restart, restarts: Sequence[Restart]
     undo = prepared.preprocessing.undo
     objective = prepared.frame.metric.objective
     own = partition.own_scatter
-    distances = objective(own.costs) if prepared.frame.metric.cosine else own.distances
+    metric = prepared.frame.metric
+    weights = np.where(own.weights > 0, own.weights, np.nan)
+    distances = objective(own.costs) if metric.is_of_directions else own.distances
+    means = distances / weights
     fitted = {
-        "cluster_distances_": distances / np.where(own.weights > 0, own.weights, np.nan),
+        "cluster_distances_": metric.of_lengths(means) if metric.radius else means,
         "feature_std_": prepared.feature_std,
         "cluster_centers_": undo(partition.centers),
         "cluster_sizes_": partition.scatter.sizes.astype(np.int64),
-        "cluster_weights_": masses_of(
-            partition.means, partition.scatter.weights, prepared.frame.metric
-        ),
+        "cluster_weights_": masses_of(partition.means, partition.scatter.weights, metric),
         "inertia_": objective(partition.inertia),
         "n_iter_": run.n_iter,
         "converged_": run.converged,

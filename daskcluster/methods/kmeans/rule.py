@@ -59,8 +59,8 @@ class CenterRule(NamedTuple):
         return np.where(firsts[:, None] < 0, -1, labels), np.take_along_axis(costs, labels, axis=1)
 
     def distances(self, rows: np.ndarray) -> np.ndarray:
-        distances = all_distances(self._as_fitted(rows), self.centers, self.metric.p)
-        return distances**2 / 2 if self.metric.cosine else distances
+        lengths = all_distances(self._as_fitted(rows), self.centers, self.metric.p)
+        return self.metric.of_lengths(lengths)
 
     def score(self, block: Block) -> tuple[Summary, float]:
         costs = self.costs(block.rows)[1]

@@ -8,4 +8,7 @@ CRITERIA = {
     "davies_bouldin": -1,
     "silhouette": 1,
 }
+MIXTURE_CRITERIA = {"bic": -1, "aic": -1}
+SIGNS = CRITERIA | MIXTURE_CRITERIA
+METHODS = ("kmeans", "mixture")
 KEEPS = ("converged", "best-round")

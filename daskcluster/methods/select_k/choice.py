@@ -13,7 +13,7 @@ from daskcluster.base.display import frame_table, number
 from daskcluster.base.result import Result
 from daskcluster.compute.ties import first_least
 from daskcluster.methods.registry import estimator_named
-from daskcluster.methods.select_k import CRITERIA
+from daskcluster.methods.select_k import SIGNS
 
 FINDINGS = ("has_structure", "certainty", "other_ks", "stray_clusters", "notes")
 _VIEWS = {"k": "view_k", "view_from": "view_from", "view_to": "view_to"}  # their stored names
@@ -22,7 +22,7 @@ _LARGEST = 1e300  # JSON has no infinity
 
 def best_place(scores: pd.DataFrame, criterion: str) -> int:
     """Return the row of the table that a criterion prefers; ties go to the first."""
-    return first_least(scores[criterion].to_numpy() * -CRITERIA[criterion])
+    return first_least(scores[criterion].to_numpy() * -SIGNS[criterion])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,7 +32,7 @@ class Choice:
     Attributes
     ----------
     best_k : the chosen number of clusters
-    models : a fitted `KMeans` for each k tried; only the chosen one has `labels_`
+    models : a fitted estimator for each k tried; only the chosen one has `labels_`
     scores : a row for each k, and a column for each criterion
     views : which k the view-field criterion picks over which range of T, from coarse to fine
     view_distance : the T that `scores` uses
@@ -42,6 +42,8 @@ class Choice:
     other_ks : up to three more that are worth a look, the best first
     stray_clusters : the numbers of the chosen clusters that are only a few stray rows
     notes : sentences that say all that, and what else to beware of
+
+    A choice of mixtures has no views, and 0 for `view_distance` and `cloud_ratio`.
     """
 
     best_k: int
@@ -59,7 +61,8 @@ class Choice:
 
     @cached_property
     def models(self) -> dict[int, Any]:
-        return {k: estimator_named("KMeans").from_result(each) for k, each in self.results.items()}
+        estimator = estimator_named(self.results[self.best_k].method.name)
+        return {k: estimator.from_result(each) for k, each in self.results.items()}
 
     @property
     def model(self) -> Any:
@@ -71,7 +74,8 @@ class Choice:
 
     @property
     def centers(self) -> Any:
-        return self.model.centers
+        result = self.model.result_
+        return result.features.wrap_centers(result.centers)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run store: the chosen model, its labels, and the scores."""
@@ -95,10 +99,11 @@ class Choice:
     def from_store(cls, run: Any, result: Result) -> Choice:
         attrs = run.attrs
         settings = dict(run.attrs["selection"])
+        scores = {name: run.read(name) for name in ("k", *SIGNS) if name in run}
         return cls(
             best_k=attrs["best_k"],
             results={attrs["best_k"]: result},
-            scores=pd.DataFrame({name: run.read(name) for name in ("k", *CRITERIA)}).set_index("k"),
+            scores=pd.DataFrame(scores).set_index("k"),
             views=pd.DataFrame({name: run.read(stored) for name, stored in _VIEWS.items()}),
             view_distance=settings.pop("view_distance"),
             cloud_ratio=attrs["cloud_ratio"] if attrs["cloud_ratio"] < _LARGEST else np.inf,

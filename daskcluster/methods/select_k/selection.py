@@ -49,9 +49,11 @@ from daskcluster.methods.kmeans.restarts import (
     stages_for,
 )
 from daskcluster.methods.kmeans.sampling import Sample
-from daskcluster.methods.select_k import CRITERIA, KEEPS
+from daskcluster.methods.mixture.method import GaussianMixtureMethod
+from daskcluster.methods.select_k import CRITERIA, KEEPS, METHODS, MIXTURE_CRITERIA
 from daskcluster.methods.select_k.choice import Choice, best_place
 from daskcluster.methods.select_k.explaining import certainty, explain
+from daskcluster.methods.select_k.mixtures import choose_mixture
 from daskcluster.methods.select_k.patches import examine_patch, rough_silhouette
 from daskcluster.methods.select_k.stand_ins import stand_ins
 from daskcluster.methods.select_k.structure import Evidence, examine, judge, single_weights
@@ -60,6 +62,7 @@ from daskcluster.methods.select_k.view_field import Shape, ladder_of_views, view
 from daskcluster.metrics.criteria import calinski_harabasz, davies_bouldin
 
 _JUDGED_ROWS = 2048  # for the silhouette
+_OF_KMEANS_ALONE = "auto", None, 0.0, "converged", "euclidean", None, "auto"  # their defaults
 
 
 @shown_in_notebooks
@@ -67,7 +70,9 @@ def select_k(
     X: Any,
     k: Iterable[int] = range(2, 21),
     *,
-    criterion: str = "view_field",
+    method: str = "kmeans",
+    covariance_type: str = "full",
+    criterion: str | None = None,
     view: float | str = "auto",
     view_distance: float | None = None,
     balance: float = 0.0,
@@ -86,14 +91,16 @@ def select_k(
     checkpoint: AnyPath | None = None,
     **reading: Any,
 ) -> Choice:
-    """Fit k-means for each k, sharing every pass over the data, and choose among them.
+    """Fit a model for each k, sharing every pass over the data, and choose among them.
 
     Parameters
     ----------
     X : anything that `open_samples` takes, with its options as further keywords
     k : the numbers of clusters to try. Include 1 to let data without structure choose it.
+    method : "kmeans" or "mixture"
+        A mixture takes `covariance_type`, and none of the options from `view` to `init`.
     criterion : "view_field", "calinski_harabasz", "davies_bouldin", "silhouette" or "inertia"
-        Ties go to the smaller k.
+        For mixtures, "bic" or "aic". The first is the default. Ties go to the smaller k.
     view : "auto" or float
         Sets T, the distance beyond which clusters count as fully apart. "auto" looks from
         where the finest partition into real groups wins. A number is the paper's K:
@@ -110,24 +117,30 @@ def select_k(
 
     The other parameters are those of `KMeans`.
     """
-    ks = _check_settings(k, criterion, view, view_distance, balance, keep, init)
-    method = KMeansMethod(
-        ks[-1],
-        metric=metric,
-        p=p,
-        init="k-means++" if keep == "best-round" and init == "auto" else init,
-        n_init=n_init,
-        max_iter=max_iter,
-        tol=tol,
-        nan=nan,
-        standardize=standardize,
-        pca=pca,
-        random_state=random_state,
-        checkpoint=checkpoint,
-    )
+    ks = _check_settings(k, view, view_distance, balance, keep, init)
+    check_choice("method", method, METHODS)
+    criteria = CRITERIA if method == "kmeans" else MIXTURE_CRITERIA
+    criterion = next(iter(criteria)) if criterion is None else criterion
+    check_choice("criterion", criterion, criteria)
+    shared: dict[str, Any] = {"n_init": n_init, "max_iter": max_iter, "tol": tol, "nan": nan}
+    shared |= {"standardize": standardize, "pca": pca, "random_state": random_state}
+    shared |= {"checkpoint": checkpoint}
+    if method == "mixture":
+        if (view, view_distance, balance, keep, metric, p, init) != _OF_KMEANS_ALONE:
+            raise InputError(
+                "view, view_distance, balance, keep, metric, p and init are for k-means. With "
+                'method="mixture", leave them out.'
+            )
+        mixture = GaussianMixtureMethod(ks[-1], covariance_type=covariance_type, **shared)
+        samples = open_samples(X, **{"weights": sample_weight} | reading)
+        return choose_mixture(mixture.bare(), samples, ks, criterion)
+    if covariance_type != "full":
+        raise InputError('covariance_type is for method="mixture". Pass that, or leave it out.')
+    init = "k-means++" if keep == "best-round" and init == "auto" else init
+    kmeans = KMeansMethod(ks[-1], metric=metric, p=p, init=init, **shared)
     samples = open_samples(X, **{"weights": sample_weight} | reading)
     settings = {"criterion": criterion, "view": view, "balance": balance, "keep": keep}
-    return _choose(replace(method, **method.settings()), samples, ks, view_distance, settings)
+    return _choose(kmeans.bare(), samples, ks, view_distance, settings)
 
 
 @idle_threads_helping()
@@ -218,7 +231,7 @@ def _best_shape(shapes: list[Shape], view: float, balance: float) -> int:
 
 
 def _check_settings(
-    k: Any, criterion: str, view: Any, view_distance: Any, balance: float, keep: str, init: Any
+    k: Any, view: Any, view_distance: Any, balance: float, keep: str, init: Any
 ) -> list[int]:
     """Return the distinct values of k in rising order."""
     ks = list(islice(k, MOST_KS + 1)) if isinstance(k, Iterable) and not isinstance(k, str) else []
@@ -228,7 +241,6 @@ def _check_settings(
         raise InputError(f"k has over {MOST_KS:,} values. Try fewer, as in range(10, 5000, 50).")
     for value in ks:
         check_count("A value of k", value)
-    check_choice("criterion", criterion, CRITERIA)
     check_choice("keep", keep, KEEPS)
     check_amount("balance", balance)
     if not (isinstance(init, str) and init in INITS):

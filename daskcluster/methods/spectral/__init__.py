@@ -1,1 +1,3 @@
 """Spectral clustering."""
+
+GRAPHS = ("auto", "nearest_neighbors")  # which stand in the place of a kernel

@@ -5,17 +5,24 @@ from daskcluster.methods.spectral.method import SpectralClusteringMethod
 
 
 class SpectralClustering(SpectralClusteringMethod, KernelEstimator):
-    """Cut the graph that a kernel makes of the rows (Ng, Jordan and Weiss 2001).
+    """Cut a graph of the rows where it is thinnest (Ng, Jordan and Weiss 2001).
 
     Parameters
     ----------
     n_clusters : int
+    kernel : "auto", "nearest_neighbors", or as for `KernelEstimator`
+        "auto" is the neighbour graph; or "rbf", if `sigma` or `noise` is given. A kernel links
+        all pairs, by default with a width from the distances between near neighbours.
+    n_neighbors : int or None
+        A row's links in the neighbour graph; by default 15.
+    n_landmarks : int or None
+        The rows to solve on. For the neighbour graph, by default 10,000 or 100 a cluster.
     n_components : int or None
         How many eigenvectors to use; by default `n_clusters`.
     n_init : int
         Restarts of k-means on them.
-    kernel, sigma, degree, coef0, noise, n_landmarks, nan, standardize, random_state, checkpoint
-        See `KernelEstimator`. The default width comes from distances between near neighbours.
+    sigma, degree, coef0, noise, nan, standardize, random_state, checkpoint
+        See `KernelEstimator`.
 
     Attributes
     ----------

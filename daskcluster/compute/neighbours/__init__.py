@@ -1,0 +1,1 @@
+"""Exact neighbour search: one tree, queried 16 rows at a time, for every method that needs it."""

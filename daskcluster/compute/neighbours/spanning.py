@@ -1,0 +1,110 @@
+"""The minimum spanning tree, by Boruvka's rounds: every group takes its cheapest edge at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.compute.neighbours.nearest import Queries, nth_squares
+from daskcluster.compute.neighbours.partners import Pairing, find_partners, mark_node_groups
+from daskcluster.compute.neighbours.sets import number_sets, singletons, unite
+from daskcluster.compute.neighbours.tree import Tree, tree_bytes
+from daskcluster.compute.simd.jit import compiled
+from daskcluster.compute.stored_types import stored_as
+
+
+@stored_as("Edges")
+class Edges(NamedTuple):
+    """Each joins the clusters of two rows, and is (n_rows - 1,)."""
+
+    lefts: np.ndarray  # int32
+    rights: np.ndarray
+    heights: np.ndarray
+
+    @classmethod
+    def blank(cls, n_rows: int) -> Edges:
+        lefts, rights = np.empty((2, n_rows - 1), np.int32)
+        return cls(lefts, rights, np.empty(n_rows - 1))
+
+    def take(self, order: np.ndarray) -> Edges:
+        return Edges(*(field.take(order) for field in self))
+
+    def rising(self) -> Edges:
+        """Sort by height. Equal ones keep their order, on any CPU."""
+        order = np.argsort(self.heights)
+        heights = self.heights.take(order)
+        if (is_tied := heights[1:] == heights[:-1]).any():
+            ranks = np.append(0, np.cumsum(~is_tied))
+            order = np.sort(ranks << 32 | order) & 2**32 - 1
+        return Edges(self.lefts.take(order), self.rights.take(order), heights)
+
+
+def spanning_bytes(n_rows: float, n_features: int) -> float:
+    """Return the memory for the rows, their tree, and a hierarchy on it."""
+    return tree_bytes(n_rows, n_features) + n_rows * (16 * n_features + 120)
+
+
+@compiled
+def _open_round(
+    pairing: Pairing, new_groups: np.ndarray, bounds: np.ndarray, picks: np.ndarray
+) -> int:
+    """Keep the partners that are still in other groups, and list the rows that could beat them."""
+    groups, partners, costs = pairing.groups, pairing.partners, pairing.costs
+    for row in range(len(groups)):
+        groups[row] = new_groups[np.uintp(groups[row])]
+    for row in range(len(groups)):
+        group = np.uintp(groups[row])
+        is_foreign = groups[np.uintp(row if partners[row] < 0 else partners[row])] != groups[row]
+        partners[row] = partners[row] if is_foreign else -1
+        bounds[group] = min(bounds[group], costs[row] if is_foreign else np.inf)
+    n_picks = 0
+    for row in range(len(groups)):
+        picks[np.uintp(n_picks)] = row
+        n_picks += costs[row] < bounds[np.uintp(groups[row])]
+    return n_picks
+
+
+@compiled
+def _close_round(
+    pairing: Pairing, least: np.ndarray, chosen: np.ndarray, parents: np.ndarray, edges: Edges
+) -> None:
+    """Join each group by its cheapest edge. Edges that would close a ring are all equally long."""
+    groups, partners, costs = pairing.groups, pairing.partners, pairing.costs
+    for row in range(len(groups)):
+        group = np.uintp(groups[row])
+        cost = costs[row] if partners[row] >= 0 else np.inf
+        chosen[group] = row if cost < least[group] else chosen[group]
+        least[group] = min(least[group], cost)
+    n_edges = len(groups) - len(chosen)
+    for own, row in enumerate(chosen):
+        if unite(parents, own, groups[partners[row]]):
+            edges.lefts[n_edges] = row
+            edges.rights[n_edges] = partners[row]
+            edges.heights[n_edges] = costs[row]
+            n_edges += 1
+
+
+def spanning_edges(tree: Tree, min_samples: int = 1) -> Edges:
+    """Return the tree of least mutual reachability, rising, between places in `tree`.
+
+    A pair's reachability is at least each row's distance to its `min_samples`-th nearest row,
+    counting itself.
+    """
+    n_rows = len(tree.rows)
+    if min_samples > 1:
+        pairing = Pairing.of(tree, nth_squares(tree, Queries.of(tree), min(min_samples, n_rows)))
+    else:
+        pairing = Pairing.of(tree, np.zeros(n_rows))
+    edges = Edges.blank(n_rows)
+    picks = singletons(n_rows)
+    n_groups = n_picks = n_rows
+    bounds = np.empty(0)
+    while n_groups > 1:
+        find_partners(tree, pairing, picks[:n_picks], bounds)
+        parents = singletons(n_groups)
+        _close_round(pairing, np.full(n_groups, np.inf), singletons(n_groups), parents, edges)
+        n_groups = number_sets(parents)
+        bounds = np.full(n_groups, np.inf)
+        n_picks = _open_round(pairing, parents, bounds, picks)
+        mark_node_groups(tree, pairing.groups, pairing.node_groups)
+    np.sqrt(edges.heights, out=edges.heights)
+    return edges.rising()

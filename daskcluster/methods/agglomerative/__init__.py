@@ -1,0 +1,3 @@
+"""Agglomerative clustering."""
+
+LINKAGES = ("ward", "single", "genie", "average", "complete")

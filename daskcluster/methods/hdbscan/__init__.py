@@ -1,0 +1,4 @@
+"""HDBSCAN."""
+
+SELECTIONS = ("eom", "leaf")
+NOISE_RULES = ("keep", "nearest")

@@ -1,0 +1,3 @@
+"""Gaussian mixtures."""
+
+COVARIANCE_TYPES = ("full", "diag", "tied", "spherical")
