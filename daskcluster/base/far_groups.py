@@ -6,47 +6,53 @@ import numpy as np
 
 from daskcluster.compute.block import Block
 from daskcluster.compute.draws import Shortlist, draw_rows
-from daskcluster.compute.neighbours.nearest import Queries, nearest, nth_squares
+from daskcluster.compute.neighbours.linking import linked_sets
+from daskcluster.compute.neighbours.nearest import Queries, nth_squares, weight_within
 from daskcluster.compute.neighbours.tree import Tree
 
 _REFERENCE_ROWS = 256
-_RANK = 5  # of the neighbour that measures distance, so that a stray reference row hides nothing
-_FAR = 2.0**2  # a ratio of squares
-_ROWS_EACH = 32
+_COMPANY = 5  # rows that make a group; fewer reference rows hide nothing
 _CANDIDATES = 4096
-
-
-def _spacings(tree: Tree, rank: int) -> np.ndarray:
-    queries = Queries.of(tree)
-    return queries.in_input_order(nth_squares(tree, queries, rank))
+_ROWS_EACH = 32
 
 
 class Surroundings(NamedTuple):
-    """Where most rows lie: a few of them, each with the square of its spacing."""
+    """Where most rows lie. A row is far if few of these are within the square `reach` of it."""
 
     tree: Tree
-    spacings: np.ndarray
+    reach: float
 
     @classmethod
     def of(cls, pilot: np.ndarray) -> Surroundings:
         tree = Tree.of(pilot[:_REFERENCE_ROWS])
-        return cls(tree, _spacings(tree, _RANK + 1))
+        spacings = nth_squares(tree, Queries.of(tree), min(_COMPANY + 1, len(tree.rows)))
+        return cls(tree, 4 * float(np.quantile(spacings, 0.9)))
 
-    def _measure(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's square to a near reference row, and that row's number."""
+    def _remoteness(self, rows: np.ndarray) -> np.ndarray:
         queries = Queries.among(rows)
-        squares, anchors = nearest(self.tree, queries, min(_RANK, len(self.spacings)))
-        return queries.in_input_order(squares[:, 0]), queries.in_input_order(anchors[:, 0])
+        squares = queries.in_input_order(nth_squares(self.tree, queries, _COMPANY))
+        return (
+            squares.clip(max=1e6 * self.reach) / self.reach if self.reach else 1e6 * (squares > 0)
+        )
 
     def draw_far(self, block: Block, key: int) -> Shortlist:
-        squares, anchors = self._measure(block.rows)
-        return draw_rows(block, squares > _FAR * self.spacings[anchors], _CANDIDATES, key)
+        queries = Queries.among(block.rows)
+        n_near = weight_within(self.tree, None, queries, self.reach, float(_COMPANY))
+        far = queries.numbers[n_near < _COMPANY]
+        chances = np.zeros(len(block.rows))
+        chances[far] = self._remoteness(block.rows[far]) ** 2
+        return draw_rows(block, chances, _CANDIDATES, key)
 
     def grouped(self, far: Shortlist, limit: int) -> Shortlist:
-        """Keep the far rows that have company, and of those a few from each direction."""
-        squares, anchors = self._measure(far.rows)
-        picks = np.flatnonzero(_FAR * _spacings(Tree.of(far.rows), _RANK) < squares)
-        picks = picks[np.argsort(anchors[picks], kind="stable")]
-        turns = np.arange(len(picks)) - anchors[picks].searchsorted(anchors[picks])
+        """Keep a few rows of each linked set that is well clear, unlike the tail of a cluster."""
+        tree = Tree.of(far.rows)
+        sets, n_sets = linked_sets(tree, self.reach)
+        sets = Queries.of(tree).in_input_order(sets)
+        clearances = np.full(n_sets, np.inf)
+        np.minimum.at(clearances, sets, self._remoteness(far.rows))
+        is_group = (np.bincount(sets, minlength=n_sets) >= _COMPANY) & (clearances > 1.25)
+        picks = np.flatnonzero(is_group[sets])
+        picks = picks[np.argsort(sets[picks], kind="stable")]
+        turns = np.arange(len(picks)) - sets[picks].searchsorted(sets[picks])
         picks = picks[np.argsort(turns, kind="stable")][: min(limit, (turns < _ROWS_EACH).sum())]
         return Shortlist(limit, *(field[picks] for field in far[1:]))

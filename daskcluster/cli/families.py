@@ -65,7 +65,7 @@ def dbscan(**settings: Any) -> None:
 @click.option(
     "--min-samples",
     type=options.COUNT,
-    help="The neighbour that measures density.  [default: a given --min-cluster-size, or 5]",
+    help="The neighbour that measures density.  [default: a given --min-cluster-size, or 3]",
 )
 @click.option(
     "--selection",

@@ -32,11 +32,13 @@ def _by_key(pieces: Pieces) -> dict[int, list[Any]]:
     return groups
 
 
-def _as_table(pieces: Pieces) -> Any:
+def _as_table(pieces: Pieces, part: slice = slice(None)) -> Any:
     """A cell holds a whole piece, so the shuffle's cost for each of its rows is small."""
     import pandas as pd
     import pyarrow as pa
 
+    pa.default_memory_pool().release_unused()
+    pieces = pieces[part]
     cells = pa.array([pickle.dumps(piece, 5) for piece in pieces], pa.large_binary())
     keys = pd.array([key for key, _, _ in pieces], "int64")
     return pd.DataFrame({"key": keys, "piece": pd.arrays.ArrowExtensionArray(cells)})
@@ -67,11 +69,15 @@ def _shuffled(
     graph, leaves = dataset.tasks(
         f"cut-for-{name}", (over_blocks, (cut, (), list.__add__)), n_tasks
     )
-    graph.update((leaf.key, Task(leaf.key, _as_table, leaf)) for leaf in leaves)
-    prefix = unique_name("pieces")
-    table = dd.from_graph(
-        graph, _as_table([]), (None,) * (len(leaves) + 1), [leaf.key for leaf in leaves], prefix
-    )
+    graph.update((leaf.key, leaf) for leaf in leaves)
+    n_parts = -(-n_tasks // len(leaves))  # a block may be larger than a table should be
+    parts = [(leaf.key, slice(i, None, n_parts)) for leaf in leaves for i in range(n_parts)]
+    prefix = unique_name("wrap-pieces")
+    keys = [(prefix, i) for i in range(len(parts))]
+    for key, (leaf_key, part) in zip(keys, parts, strict=True):
+        graph[key] = Task(key, _as_table, TaskRef(leaf_key), part)
+    divisions = (None,) * (len(keys) + 1)
+    table = dd.from_graph(graph, _as_table([]), divisions, keys, unique_name("pieces"))
     table = table.shuffle("key", npartitions=min(n_tasks, 2 * n_keys)).optimize()
     return dict(table.__dask_graph__()), table.__dask_keys__()
 

@@ -20,7 +20,7 @@ from daskcluster.methods.dbscan import method as dbscan
 
 
 def plain_dbscan(distances, eps, min_samples, weights):
-    is_core = (distances <= eps) @ weights >= min_samples
+    is_core = ((distances <= eps) @ weights >= min_samples) & (weights > 0)
     sets = connected_components(distances[is_core][:, is_core] <= eps)[1]
     to_cores = distances[:, is_core]
     labels = np.where(to_cores.min(axis=1) <= eps, sets[to_cores.argmin(axis=1)], -1)
@@ -57,10 +57,11 @@ def test_dbscan_follows_its_definition(n_features, eps, metric, rounds, weighted
     assert 0 < model.n_noise_ == np.count_nonzero(labels < 0)
     assert_array_equal(model.labels_, labels)
     assert_array_equal(model.predict(rows), labels)
-    peer = sklearn.cluster.DBSCAN(eps, metric=metric).fit(rows, sample_weight=weights)
-    assert_array_equal(model.core_sample_indices_, peer.core_sample_indices_)
+    kept = np.flatnonzero(each)
+    peer = sklearn.cluster.DBSCAN(eps, metric=metric).fit(rows[kept], sample_weight=each[kept])
+    assert_array_equal(model.core_sample_indices_, kept[peer.core_sample_indices_])
     assert_array_equal(model.core_sample_indices_, np.flatnonzero(is_core))
-    assert_array_equal(labels < 0, peer.labels_ < 0)
+    assert_array_equal(labels[kept] < 0, peer.labels_ < 0)
 
 
 def fit_in(memory, monkeypatch, model, rows, **keywords):
@@ -79,7 +80,7 @@ def fit_in(memory, monkeypatch, model, rows, **keywords):
         (varied(9000, 2), 0.5, "solve-boxes"),
         (varied(9000, 2).round() + 1e9, 1, "solve-boxes"),
         (varied(9000, 3).astype("f4"), 1.2, "solve-boxes"),
-        (np.random.default_rng(0).integers(3, size=(2500, 12)) * 1.0, 2, "link-cores"),
+        (np.random.default_rng(0).integers(3, size=(2500, 12)) * 1.0, 1.5, "link-cores"),
     ],
     ids=["plain", "ties", "float32", "wide"],
 )

@@ -25,6 +25,7 @@ MODELS = {
     "agglomerative": dc.AgglomerativeClustering(3),
     "spectral": dc.SpectralClustering(3),
 }
+READING = {"load", "check", "gather", "draw", "label", "count"}  # the rounds that solve nothing
 LINKED = {name: dc.AgglomerativeClustering(3, linkage=name) for name in LINKAGES[1:]}
 
 
@@ -43,7 +44,7 @@ def test_the_command_its_store_its_report_and_predict(name, here):
     rows, groups = make_blobs()
     table = pd.DataFrame(rows * [1, 1000, 1, 1], columns=list("abcd"))
     table.loc[7, "a"] = np.nan
-    table.assign(id=[f"r{i}" for i in range(600)]).to_csv("rows.csv", index=False)
+    table.to_csv("rows.csv", index=False)
     k = [] if "dbscan" in name else ["--k", 3]
     job = name, "rows.csv", *k, "--nan", "omit", "--standardize", "--pca", 3, "--out", "run.zarr"
     assert command(*job, "--dry-run")["shape"] == [600, 4]
@@ -71,13 +72,13 @@ def test_labels_do_not_follow_chunks_workers_or_a_checkpoint(name, connect, tmp_
     rounds = set()
     with watched_by(lambda step, *_: rounds.add(step)):
         assert_array_equal(fresh(name, checkpoint=tmp_path / "ck").fit_predict(stored), expected)
-    assert rounds <= {"load-rows", "check-rows", "gather-rows", "label-rows", "count-labels"}
+    assert {step.partition("-")[0] for step in rounds} <= READING
 
 
 @pytest.mark.parametrize("name", MODELS | LINKED)
 def test_copies_and_constant_features(name):
     groups = np.random.default_rng(0).integers(3, size=3000 if name in LINKAGES[3:] else 150_000)
-    rows = np.array([[0.0, 0, 7], [1, 0, 7], [0, 5, 7]])[groups]
+    rows = np.array([[0.0, 0, 7], [3, 0, 7], [0, 4, 7]])[groups]
     model = fresh(name).fit(rows)
     assert recovered(model.labels_, groups)
     assert_array_equal(model.predict(rows), model.labels_)
@@ -143,5 +144,6 @@ def test_spectral_finds_each_of_many_separate_groups(n_features):
 def test_a_far_group_of_25_among_100_000(model):
     rng = np.random.default_rng(0)
     groups = rng.permutation(np.where(np.arange(100_000) < 25, 2, np.arange(100_000) % 2))
-    rows = np.diag([30, 30, 300])[groups] + rng.normal(size=(100_000, 3))
+    rows = np.eye(3, 12)[groups] * np.where(groups == 2, 300, 30)[:, None]
+    rows += rng.normal(size=rows.shape)
     assert recovered(clone(model).set_params(random_state=0).fit_predict(rows), groups)

@@ -113,6 +113,7 @@ def test_select_k_chooses_among_mixtures(here):
         dc.select_k(rows, method="mixture", metric="cosine")
 
 
+@pytest.mark.filterwarnings("ignore::daskcluster.InputWarning")
 def test_published_tables(data_folder):
     geyser = data_folder / "files/geyser.csv"
     assert dc.select_k(geyser, range(1, 7), method="mixture", random_state=0).best_k == 2

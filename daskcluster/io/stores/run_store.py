@@ -109,7 +109,7 @@ class OpenRun:
         array = self._dataset[name].compute(scheduler="synchronous")
         n_dims = len(self.features.dims)
         if array.dims[-n_dims:] == stored_dims(self.attrs["features"]):
-            return array.values.reshape(*array.shape[:-n_dims], -1)
+            return array.values.reshape(*array.shape[:-n_dims], math.prod(array.shape[-n_dims:]))
         return array.values
 
     def labels(self) -> Labels | None:

@@ -13,12 +13,13 @@ _LEAST_SAMPLED = 8  # rows in a box, for its size to be known
 
 class Piece(NamedTuple):
     rows: np.ndarray
-    numbers: np.ndarray
+    start: int
+    places: np.ndarray  # the rows' numbers, counted from `start`
     weights: np.ndarray | None
 
 
 def _sides(values: np.ndarray, cut: Any, halo: float) -> tuple[np.ndarray, np.ndarray]:
-    gaps = values - cut
+    gaps = np.subtract(values, cut, dtype=np.float64)
     return gaps <= halo, gaps >= -halo
 
 
@@ -67,19 +68,17 @@ class Boxes(NamedTuple):
         return range(len(self.cuts), 2 * len(self.cuts) + 1)
 
     def cut(self, block: Block) -> dict[int, Piece]:
-        numbers = block.row_numbers(np.arange(len(block.rows)))
-        members = {0: np.arange(len(block.rows))}
-        columns = {
-            feature: block.rows[:, feature].astype(np.float64) for feature in {*self.features}
-        }
+        places = block.row_numbers(np.arange(len(block.rows))) - block.start
+        members = {0: np.arange(len(block.rows), dtype=np.int32)}
         for node, (feature, cut) in enumerate(zip(self.features, self.cuts, strict=True)):
             picks = members.pop(node)
-            sides = _sides(columns[feature].take(picks), cut, self.halo)
+            sides = _sides(block.rows[picks, feature], cut, self.halo)
             members[2 * node + 1], members[2 * node + 2] = map(picks.compress, sides)
         return {
             key: Piece(
                 block.rows.take(picks, axis=0),
-                numbers.take(picks),
+                block.start,
+                places.take(picks).astype(np.int32),
                 None if block.weights is None else block.weights.take(picks),
             )
             for key, picks in members.items()

@@ -35,7 +35,7 @@ class _SolvedBox(NamedTuple):
 
 def _solve_box(pieces: list[Piece], boxes: Boxes, key: int, density: Density) -> _SolvedBox:
     rows = np.concatenate([piece.rows for piece in pieces])
-    numbers = np.concatenate([piece.numbers for piece in pieces])
+    numbers = np.concatenate([piece.places + np.int64(piece.start) for piece in pieces])
     weights = [piece.weights for piece in pieces if piece.weights is not None]
     pieces.clear()
     labels, is_core, n_clusters = solve_rows(
@@ -80,7 +80,7 @@ def _join(solved: list[_SolvedBox], offsets: np.ndarray) -> tuple[np.ndarray, np
 def solve_boxes(prepared: Prepared, boxes: Boxes, density: Density) -> Found:
     n_rows = prepared.samples.shape[0]
     arguments = {key: (boxes, key, density) for key in boxes.keys}
-    n_bytes = n_rows * (prepared.pilot[0].nbytes + 8)
+    n_bytes = n_rows * (prepared.pilot[0].nbytes + 4)
     results = run_by_key(
         "solve-boxes", prepared.dataset, boxes.cut, _solve_box, arguments, n_bytes, "box"
     )

@@ -34,7 +34,9 @@ def _stripe(dataset: Dataset, start: int, stop: int) -> Queries:
 
 
 def _count(block: Block, stripe: Queries, density: Density) -> np.ndarray:
-    return weight_within(Tree.of(block.rows), block.weights, stripe, *density)
+    totals = weight_within(Tree.of(block.rows), block.weights, stripe, *density)
+    weightless = block.row_numbers(np.flatnonzero(block.full_weights() == 0))
+    return np.where(np.isin(stripe.numbers, weightless), -np.inf, totals)
 
 
 def _link(block: Block, stripe: Queries, is_core: np.ndarray, square: float) -> _Links:

@@ -43,6 +43,8 @@ def solve_rows(
     tree = Tree.of(rows)
     totals = weight_within(tree, weights, Queries.of(tree), *density)
     is_dense = totals >= density.enough
+    if weights is not None:  # a row without weight is as if absent, and so bridges nothing
+        is_dense &= weights[tree.numbers] > 0
     cores = tree.keeping(is_dense)
     sets, n_clusters = linked_sets(cores, density.square)
     labels = np.full(len(rows), -1, np.int32)
@@ -50,7 +52,8 @@ def solve_rows(
     _number_by_first_row(labels, np.full(n_clusters, -1, np.int32))
     is_core = labels >= 0
     others = Queries.of(tree, ~is_dense & (totals > 1) if weights is None else ~is_dense)
-    # Many copies of a row that is near a border row would make that a core row too.
+    # Many copies near a row make it a core row, unless they weigh little.
+    cores = cores if weights is None else cores.without_repeats()
     found = nearest(cores, others, 1, density.square)[1][:, 0]
     labels[others.numbers[found != NONE]] = labels[found[found != NONE]]
     return labels, is_core, n_clusters

@@ -17,7 +17,7 @@ class HDBSCAN(HDBSCANMethod, Estimator):
         "auto" is the square root of the number of rows, and at least 5.
     min_samples : int or None
         Density is measured to this neighbour, counting the row itself. By default it is a
-        `min_cluster_size` that you give, and otherwise 5.
+        `min_cluster_size` that you give, and otherwise 3.
     cluster_selection_method : "eom" or "leaf"
         Keep the clusters that last longest, or the finest ones.
     allow_single_cluster : bool

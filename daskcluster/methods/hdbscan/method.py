@@ -24,7 +24,8 @@ from daskcluster.methods.hdbscan.condensing import condense, select
 from daskcluster.methods.neighbours.method import NeighbourMethod, count_fitting
 from daskcluster.methods.neighbours.rule import NearestRule
 
-_MIN_SAMPLES = 5  # with a min_cluster_size from the data
+_MIN_SAMPLES = 3  # with a min_cluster_size from the data
+_LEAST_SIZE = 5  # that the data or a sample can bring that down to
 
 
 def _memberships(rule: NearestRule, fitted: Fitted, fills: bool, rows: np.ndarray) -> np.ndarray:
@@ -96,10 +97,10 @@ class HDBSCANMethod(NeighbourMethod):
         _, _, numbers, rows = draw_landmarks(prepared, count)
         size = self.min_cluster_size
         if isinstance(size, str):
-            size, n_near = max(round(n_rows**0.5), _MIN_SAMPLES), self.min_samples or _MIN_SAMPLES
+            size, n_near = max(round(n_rows**0.5), _LEAST_SIZE), self.min_samples or _MIN_SAMPLES
         else:
             n_near = self.min_samples or size
-        scaled = (max(round(n * count / n_rows), min(n, _MIN_SAMPLES)) for n in (size, n_near))
+        scaled = (max(round(n * count / n_rows), min(n, _LEAST_SIZE)) for n in (size, n_near))
         fitted = run_alone("span-rows", partial(_solve_rows, self.bare()), rows, *scaled)
         fitted |= {"landmarks_": rows, "landmark_rows_": numbers}
         fitted |= {"min_cluster_size_": int(size), "is_exact_": count == n_rows}

@@ -1,4 +1,4 @@
-"""Start from k-means, and converge on growing samples, so that all rows need few passes."""
+"""Start from k-means or Genie, and converge on growing samples, so that all rows need few passes."""
 
 from typing import Any, NamedTuple
 
@@ -7,12 +7,17 @@ import numpy as np
 from daskcluster.compute.block import Block
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.draws import Purpose, generator
+from daskcluster.compute.hierarchy import cut_labels, linkage_matrix
+from daskcluster.compute.neighbours.spanning import spanning_edges
+from daskcluster.compute.neighbours.tree import Tree
 from daskcluster.compute.ties import first_least
+from daskcluster.methods.agglomerative.genie import genie_edges
 from daskcluster.methods.kmeans.sampling import Sample
 from daskcluster.methods.kmeans.stages import search
 from daskcluster.methods.mixture.em import Form, Mixture, converge
 
 _SAMPLE_VALUES = 2**24
+_LINKED_ROWS = 4096
 _UNLIKE_UNITS = 3.0  # a ratio of spreads
 
 
@@ -73,6 +78,17 @@ def _from_kmeans(
     return around(block, scaled.nearest(centers, frame), centers * scales, recipe)
 
 
+def _from_genie(block: Block, scales: Any, k: int, recipe: Recipe) -> tuple[Mixture, Form]:
+    """This start follows long, thin groups, which k-means cuts across."""
+    step = -(-len(block.rows) // _LINKED_ROWS)
+    some = Block(block.rows[::step], block.full_weights()[::step])
+    tree = Tree.of(some.rows / scales)
+    labels = cut_labels(linkage_matrix(genie_edges(spanning_edges(tree), 0.3), tree.numbers), k)
+    weights = some.full_weights()
+    means = [np.average(some.rows[labels == c], 0, weights[labels == c]) for c in range(k)]
+    return around(some, labels, np.array(means), recipe)
+
+
 def start_on_samples(
     sample: Sample, sizes: list[int], recipe: Recipe, seed: int, k: int, restart: int
 ) -> tuple[Mixture, Form, float]:
@@ -85,10 +101,15 @@ def start_on_samples(
     ways = [np.ones(len(spreads)), *[spreads] * bool(is_unlike)]
     starts = [_from_kmeans(block, scales, k, recipe, rng) for scales in ways]
     form = starts[-1][1]
+    enough = 2 * (len(spreads) + 1)  # rows for a covariance that is no accident
+    if k > 1 and restart == 0 and min(len(block.rows), _LINKED_ROWS) >= 4 * k * enough:
+        starts.append(_from_genie(block, ways[-1], k, recipe))
     # Steps are cheap here, so go past the tolerance of the passes over all rows.
     limits = recipe.max_iter, recipe.tol / 4
     tried = [converge(block, mixture, form, *limits) for mixture, _ in starts]
-    mixture, level = tried[first_least([-level for _, level in tried])]
+    # A collapsed component can make any fit the likeliest.
+    sound = [each for each in tried if each[0].weights.min() * sample.n_rows >= enough] or tried
+    mixture, level = sound[first_least([-level for _, level in sound])]
     for size in sizes[1:]:
         mixture, level = converge(sample.take(size), mixture, form, *limits)
     return mixture, form, level
