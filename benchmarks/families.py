@@ -41,7 +41,7 @@ def density():
         if len(rows) < 10**6 or eps < 0.5:  # or its lists of neighbours outgrow the memory
             peer = sklearn.cluster.DBSCAN(eps, min_samples=n, n_jobs=-1)
             contenders["scikit-learn"] = partial(peer.fit, rows)
-        seconds, fits = race(contenders)
+        seconds, fits = race(contenders, repeats=7)
         remark = ""
         if peer := fits.get("scikit-learn"):
             is_same = np.array_equal(fits[US].core_sample_indices_, peer.core_sample_indices_)

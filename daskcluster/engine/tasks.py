@@ -73,11 +73,17 @@ def _with_helpers(shared: Any, function: Callable[..., Any], n_threads: int, *ar
         return function(shared, *args)
 
 
-def run_alone(name: str, function: Callable[..., Any], shared: Any, *args: Any) -> Any:
-    """Like `run_one`, with all of that worker's threads to help through `in_slices`."""
+def run_each_helped(name: str, function: Callable[..., Any], shared: Any, units: Units) -> list[Any]:
+    """Like `run_each`. Threads that a worker has to spare help through `in_slices`."""
     capacity = active_scheduler().capacity
-    n_threads = max(capacity.n_threads // capacity.n_workers, 1)
-    return run_one(name, _with_helpers, shared, function, n_threads, *args)
+    n_threads = max(capacity.n_threads // max(capacity.n_workers, len(units)), 1)
+    helped = {unit: (function, n_threads, *args) for unit, args in units.items()}
+    return run_each(name, _with_helpers, shared, helped)
+
+
+def run_alone(name: str, function: Callable[..., Any], shared: Any, *args: Any) -> Any:
+    """Like `run_one`, with the help of all of that worker's threads."""
+    return run_each_helped(name, function, shared, {"all": args})[0]
 
 
 def run_restarts_of(

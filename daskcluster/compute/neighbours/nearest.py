@@ -1,6 +1,7 @@
 """The nearest rows of a tree, and the weight that lies within a radius."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from daskcluster.compute.simd.masks import below, exceeds, lowest_bit, where
 from daskcluster.compute.simd.vectors import broadcast
 from daskcluster.compute.slices import in_slices
 
+_FIRST_LEAVES = 24
 _BATCH = 64 * LANES  # slices are whole batches, so tiles and their ties do not follow the threads
 
 
@@ -162,17 +164,20 @@ def _add_within(
     picks: np.ndarray,
     square: float,
     enough: float,
+    most_leaves: int,
     totals: np.ndarray,
 ) -> None:
+    """A query that is unfinished after `most_leaves` gets -1."""
     nothing = broadcast(0.0)
     for first in range(0, len(picks), LANES):
         n_lanes = min(LANES, len(picks) - first)
         depth = aim(tree, probe, queries, picks[first : first + LANES])
         radii = broadcast(just_above(square))
         sums = nothing
-        while below(nothing, radii):
+        for _ in range(most_leaves):
             leaf, depth = next_leaf(tree, probe, depth, radii)
             if leaf < 0:
+                radii = nothing
                 break
             rows = rows_in_reach(tree, probe, leaf, radii)
             while rows:
@@ -182,7 +187,9 @@ def _add_within(
                 is_far = exceeds(row_squares(tree, probe, row), broadcast(square))
                 sums = sums + where(is_far, nothing, weight)
             radii = where(exceeds(broadcast(enough), sums), radii, nothing)
-        store(probe.notes, 0, 0, sums)
+            if not below(nothing, radii):
+                break
+        store(probe.notes, 0, 0, where(exceeds(radii, nothing), broadcast(-1.0), sums))
         for lane in range(n_lanes):
             totals[first + lane] = probe.notes[0, lane]
 
@@ -196,9 +203,14 @@ def weight_within(
     """
     ordered = np.empty(0) if weights is None else weights[tree.numbers]
     totals = np.empty(len(queries.picks))
-    queries.in_batches(
-        lambda picks, at: _add_within(
-            tree, Probe.of(tree), ordered, queries.rows, picks, square, enough, totals[at]
-        )
-    )
+
+    def fill(picks: np.ndarray, span: slice) -> None:
+        add = partial(_add_within, tree, Probe.of(tree), ordered, queries.rows)
+        add(picks, square, enough, _FIRST_LEAVES, totals[span])
+        # A tile lasts as long as its slowest lane, so slow rows get tiles of their own.
+        slow = np.flatnonzero(totals[span] < 0)
+        add(picks[slow], square, enough, len(tree.spans), rest := np.empty(len(slow)))
+        totals[span][slow] = rest
+
+    queries.in_batches(fill)
     return totals

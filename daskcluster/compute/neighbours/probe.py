@@ -84,7 +84,10 @@ def aim(tree: Tree, probe: Probe, queries: np.ndarray, picks: np.ndarray) -> int
 
 @helper
 def box_squares(tree: Tree, probe: Probe, node: int) -> Vector:
+    """Return lower bounds on the squares to a node's rows."""
     squares = broadcast(0.0)
+    if len(probe.panel) >= 32 and 0 < tree.spans[node, 1] - tree.spans[node, 0] < 100:
+        return squares  # in so many features a small box costs more than it rules out
     for feature in range(len(probe.panel)):
         values = load(probe.panel, feature, 0)
         low = broadcast(tree.boxes[np.uintp(node), 0, feature])

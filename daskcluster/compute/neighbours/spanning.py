@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.compute.neighbours.nearest import Queries, nth_squares
+from daskcluster.compute.neighbours.nearest import Queries, nearest, nth_squares
 from daskcluster.compute.neighbours.partners import Pairing, find_partners, mark_node_groups
 from daskcluster.compute.neighbours.sets import number_sets, singletons, unite
 from daskcluster.compute.neighbours.tree import Tree, tree_bytes
 from daskcluster.compute.simd.jit import compiled
 from daskcluster.compute.stored_types import stored_as
+
+_MOST_LISTED = 12
 
 
 @stored_as("Edges")
@@ -30,24 +32,25 @@ class Edges(NamedTuple):
 
     def rising(self) -> Edges:
         """Sort by height. Equal ones keep their order, on any CPU."""
-        order = np.argsort(self.heights)
-        heights = self.heights.take(order)
-        if (is_tied := heights[1:] == heights[:-1]).any():
-            ranks = np.append(0, np.cumsum(~is_tied))
-            order = np.sort(ranks << 32 | order) & 2**32 - 1
-        return Edges(self.lefts.take(order), self.rights.take(order), heights)
+        # Sorting the heights' leading bits, with a place in the rest, does nearly all of it sooner.
+        mask = 2 ** len(self.heights).bit_length() - 1
+        order = np.sort(self.heights.view(np.int64) & ~mask | np.arange(len(self.heights))) & mask
+        return self.take(order.take(np.argsort(self.heights.take(order), kind="stable")))
 
 
 def spanning_bytes(n_rows: float, n_features: int) -> float:
     """Return the memory for the rows, their tree, and a hierarchy on it."""
-    return tree_bytes(n_rows, n_features) + n_rows * (16 * n_features + 120)
+    return tree_bytes(n_rows, n_features) + n_rows * (16 * n_features + 168)
 
 
 @compiled
 def _open_round(
-    pairing: Pairing, new_groups: np.ndarray, bounds: np.ndarray, picks: np.ndarray
+    pairing: Pairing, new_groups: np.ndarray, near: np.ndarray, bounds: np.ndarray, picks: np.ndarray
 ) -> int:
-    """Keep the partners that are still in other groups, and list the rows that could beat them."""
+    """Keep the partners that are still in other groups, and list the rows that could beat them.
+
+    near : rows within each one's core distance. One that is no sparser needs no search.
+    """
     groups, partners, costs = pairing.groups, pairing.partners, pairing.costs
     for row in range(len(groups)):
         groups[row] = new_groups[np.uintp(groups[row])]
@@ -55,6 +58,11 @@ def _open_round(
         group = np.uintp(groups[row])
         is_foreign = groups[np.uintp(row if partners[row] < 0 else partners[row])] != groups[row]
         partners[row] = partners[row] if is_foreign else -1
+        for other in near[row, : 0 if is_foreign else near.shape[1]]:
+            if groups[other] != groups[row] and pairing.masses[other] <= pairing.masses[row]:
+                partners[row] = other
+                is_foreign = True
+                break
         bounds[group] = min(bounds[group], costs[row] if is_foreign else np.inf)
     n_picks = 0
     for row in range(len(groups)):
@@ -83,6 +91,16 @@ def _close_round(
             n_edges += 1
 
 
+def _core_squares(tree: Tree, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the squares to the n-th nearest rows; and the places of all n, if they are few."""
+    queries = Queries.of(tree)
+    if not 1 < n <= _MOST_LISTED:
+        squares = nth_squares(tree, queries, n) if n > 1 else np.zeros(len(tree.rows))
+        return squares, np.empty((len(tree.rows), 0), np.int32)
+    squares, places = nearest(tree._replace(numbers=queries.picks), queries, n)
+    return squares[:, 0].copy(), places
+
+
 def spanning_edges(tree: Tree, min_samples: int = 1) -> Edges:
     """Return the tree of least mutual reachability, rising, between places in `tree`.
 
@@ -90,21 +108,20 @@ def spanning_edges(tree: Tree, min_samples: int = 1) -> Edges:
     counting itself.
     """
     n_rows = len(tree.rows)
-    if min_samples > 1:
-        pairing = Pairing.of(tree, nth_squares(tree, Queries.of(tree), min(min_samples, n_rows)))
-    else:
-        pairing = Pairing.of(tree, np.zeros(n_rows))
+    cores, near = _core_squares(tree, min(min_samples, n_rows))
+    pairing = Pairing.of(tree, cores)
     edges = Edges.blank(n_rows)
     picks = singletons(n_rows)
-    n_groups = n_picks = n_rows
-    bounds = np.empty(0)
+    n_groups = n_rows
+    parents = singletons(n_rows)
     while n_groups > 1:
+        bounds = np.full(n_groups, np.inf)
+        n_picks = _open_round(pairing, parents, near, bounds, picks)
+        mark_node_groups(tree, pairing.groups, pairing.node_groups)
+        bounds = bounds[: n_groups * (n_groups < n_rows)]  # single rows have none to share
         find_partners(tree, pairing, picks[:n_picks], bounds)
         parents = singletons(n_groups)
         _close_round(pairing, np.full(n_groups, np.inf), singletons(n_groups), parents, edges)
         n_groups = number_sets(parents)
-        bounds = np.full(n_groups, np.inf)
-        n_picks = _open_round(pairing, parents, bounds, picks)
-        mark_node_groups(tree, pairing.groups, pairing.node_groups)
     np.sqrt(edges.heights, out=edges.heights)
     return edges.rising()

@@ -32,6 +32,19 @@ def _number_by_first_row(labels: np.ndarray, numbering: np.ndarray) -> None:
             labels[row] = numbering[label]
 
 
+@compiled
+def _clear_crowded(tree: Tree, density: Density, is_unsure: np.ndarray) -> None:
+    """In a node of enough rows that is no wider than eps, every row is core."""
+    for node in range(len(tree.spans) - 1, -1, -1):
+        start, stop = tree.spans[node]
+        if stop - start >= density.enough and is_unsure[start]:
+            square = 0.0
+            for feature in range(tree.rows.shape[1]):
+                square += (tree.boxes[node, 1, feature] - tree.boxes[node, 0, feature]) ** 2
+            if square <= density.square:
+                is_unsure[start:stop] = False
+
+
 def solve_rows(
     rows: np.ndarray, weights: np.ndarray | None, density: Density
 ) -> tuple[np.ndarray, np.ndarray, int]:
@@ -41,7 +54,11 @@ def solve_rows(
     or the first of several.
     """
     tree = Tree.of(rows)
-    totals = weight_within(tree, weights, Queries.of(tree), *density)
+    totals = np.full(len(rows), np.inf)
+    is_unsure = np.ones(len(rows), bool)
+    if weights is None:
+        _clear_crowded(tree, density, is_unsure)
+    totals[is_unsure] = weight_within(tree, weights, Queries.of(tree, is_unsure), *density)
     is_dense = totals >= density.enough
     if weights is not None:  # a row without weight is as if absent, and so bridges nothing
         is_dense &= weights[tree.numbers] > 0

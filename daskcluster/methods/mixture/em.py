@@ -1,11 +1,14 @@
 """A mixture's parameters, and the step of EM that improves them."""
 
-from typing import NamedTuple
+from functools import reduce
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 
-from daskcluster.compute.block import Block
+from daskcluster.compute.block import Block, add
+from daskcluster.compute.slices import in_slices
 from daskcluster.compute.simd.jit import frozen
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.errors import InputError
@@ -28,7 +31,7 @@ class Mixture(NamedTuple):
         try:
             if self.covariances.ndim == 3:
                 roots = np.linalg.cholesky(self.covariances)
-                whiteners = np.array([solve_triangular(r, np.eye(d), lower=True) for r in roots])
+                whiteners = np.array([dtrtri(root, lower=True)[0] for root in roots])
                 scales = whiteners.diagonal(axis1=1, axis2=2)
             else:
                 with np.errstate(divide="raise", invalid="raise"):
@@ -94,6 +97,20 @@ def _refilled(mixture: Mixture) -> Mixture:
     return mixture
 
 
+def _shared_moments(block: Block, gaussians: Gaussians) -> tuple[float, np.ndarray]:
+    """The parts are the same for any number of threads, and so is their sum."""
+    work = len(block.rows) * gaussians.whiteners.size
+    n_parts = min(len(block.rows) // 2048 + 1, 2**24 // gaussians.whiteners.nbytes + 1, 16)
+    rows, weights = (np.array_split(a, n_parts) for a in (block.rows, block.full_weights()))
+    found: list[Any] = [None] * n_parts
+
+    def fill(span: slice) -> None:
+        found[span] = list(map(moments, rows[span], weights[span], repeat(gaussians), strict=False))
+
+    in_slices(fill, n_parts, work)
+    return reduce(add, found)
+
+
 def converge(
     block: Block, mixture: Mixture, form: Form, max_iter: int, tol: float
 ) -> tuple[Mixture, float]:
@@ -101,7 +118,7 @@ def converge(
     weight = block.full_weights().sum()
     level = -np.inf
     for _ in range(max_iter):
-        likelihood, products = moments(block.rows, block.weights, mixture.gaussians())
+        likelihood, products = _shared_moments(block, mixture.gaussians())
         mixture = maximise(mixture, products, form)
         gain = likelihood / weight - level
         level = likelihood / weight

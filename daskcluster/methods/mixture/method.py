@@ -15,7 +15,7 @@ from daskcluster.compute.ties import first_least, largest_first
 from daskcluster.engine.dataset import would_hold
 from daskcluster.engine.gather import check_fits
 from daskcluster.engine.scheduler import active_scheduler
-from daskcluster.engine.tasks import run_each
+from daskcluster.engine.tasks import run_each_helped
 from daskcluster.errors import (
     MOST_RESTARTS,
     InputError,
@@ -157,7 +157,7 @@ class GaussianMixtureMethod(Method):
             for k in ks
             for i in range(self.n_init)
         }
-        found = run_each("start-mixture", start_on_samples, sample, units)
+        found = run_each_helped("start-mixture", start_on_samples, sample, units)
         tries = [found[i : i + self.n_init] for i in range(0, len(found), self.n_init)]
         return [Run(*own[first_least([-level for *_, level in own])][:2]) for own in tries]
 
