@@ -58,15 +58,16 @@ def beyond_memory():
     for n_rows in (5 * 10**6, 50 * 10**6):
         rows = varied(n_rows, 2)
         make = partial(dc.DBSCAN, 0.1 * (10**6 / n_rows) ** 0.5, min_samples=10)
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:
             zarr.create_array(folder, data=rows, chunks=(2**19, 2))
             with local_cluster(2, "1GB") as cluster, Client(cluster) as client:
                 make().fit(rows[:9000])
                 workers = set(client.nthreads())
                 start = time.perf_counter()
-                labels = np.asarray(make().fit(folder).labels_)
+                make().fit(folder).labels_.to_zarr(f"{other}/labels.zarr")
                 seconds = time.perf_counter() - start
                 restarts = len(workers - set(client.nthreads()))
+            labels = zarr.open_array(f"{other}/labels.zarr")[:]
         is_exact = np.array_equal(labels, make().fit(rows).labels_)
         print(f"DBSCAN, {n_rows:,} x 2: {seconds:.1f} s; {restarts} restarts; exact: {is_exact}")
 
@@ -87,6 +88,12 @@ def hierarchies():
         seconds, fits = race({US: warmed(ours, rows), "fast_hdbscan": warmed(peer, rows)}, 1)
         agreement = adjusted_rand_score(*(fit.labels_ for fit in fits.values()))
         report(f"HDBSCAN, {make.__name__} {shape}", seconds, f"ARI between them {agreement:.3f}")
+        if shape[1] > 30:  # from where the peer approximates, unless it is given weights
+            peer.fit(rows[:2000], sample_weight=np.ones(2000, "f4"))
+            exact = partial(peer.fit, rows, sample_weight=np.ones(len(rows), "f4"))
+            report(
+                "  against its exact search", race({US: partial(ours.fit, rows), "it": exact}, 1)[0]
+            )
 
 
 def linkages():

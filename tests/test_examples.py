@@ -23,6 +23,7 @@ PRINTED = {
     "land_cover": "Chosen k: 4",
     "single_cells": "Chosen k: 5",
     "weather_regimes": "Chosen k: 3",
+    "which_method": "Wrote which-method.png",
     "galaxies": "view 0.1",
     "kmeans_steps": "error against the species",
 }

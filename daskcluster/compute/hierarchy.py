@@ -53,3 +53,15 @@ def cut_labels(linkage: np.ndarray, n_clusters: int) -> np.ndarray:
     labels = np.zeros(2 * n_leaves - 1, np.int32)
     _hand_down(frozen(linkage), n_leaves - n_clusters, labels)
     return labels[:n_leaves].copy()
+
+
+def height_of_copies(heights: np.ndarray) -> float:
+    """Return what should stand for 0 among rising heights, at which copies of a row merge.
+
+    If the least gap recurs, the values are rounded, and copies are no closer than neighbours.
+    """
+    positive = heights[heights.searchsorted(0, "right") :]
+    if not len(positive):
+        return 1.0
+    is_rounded = len(positive) >= 8 and positive[7] < positive[0] * 1.001
+    return float(positive[0] if is_rounded else positive[0] / 2)

@@ -73,7 +73,9 @@ def _with_helpers(shared: Any, function: Callable[..., Any], n_threads: int, *ar
         return function(shared, *args)
 
 
-def run_each_helped(name: str, function: Callable[..., Any], shared: Any, units: Units) -> list[Any]:
+def run_each_helped(
+    name: str, function: Callable[..., Any], shared: Any, units: Units
+) -> list[Any]:
     """Like `run_each`. Threads that a worker has to spare help through `in_slices`."""
     capacity = active_scheduler().capacity
     n_threads = max(capacity.n_threads // max(capacity.n_workers, len(units)), 1)

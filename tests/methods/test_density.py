@@ -125,8 +125,22 @@ def test_a_large_model_keeps_a_sample_of_its_core_rows(monkeypatch):
 def test_an_eps_that_covers_everything(monkeypatch):
     rows = np.random.default_rng(0).random((300_000, 2))
     assert dc.DBSCAN(1e200).fit(rows).cluster_sizes_.tolist() == [300_000]
-    with pytest.raises(dc.InputError, match="cannot be cut into boxes.*smaller eps"):
+    with pytest.raises(dc.InputError, match=r"cannot be cut into boxes.*smaller eps"):
         fit_in(10**6, monkeypatch, dc.DBSCAN(10), rows)
+
+
+@pytest.mark.parametrize("n_rows", [5000, 200_000])
+def test_a_default_eps_leaves_even_rows_whole(n_rows):
+    model = dc.DBSCAN(random_state=0).fit(np.random.default_rng(0).random((n_rows, 2)))
+    assert model.cluster_sizes_[0] > 0.95 * n_rows
+
+
+@pytest.mark.parametrize("method", [dc.DBSCAN, dc.HDBSCAN])
+def test_rounded_values_are_not_each_a_cluster(method):
+    groups = np.arange(60_000) % 3
+    rows = np.random.default_rng(0).normal(20 * groups[:, None], 1.5, (60_000, 2)).round()
+    labels = method(random_state=0).fit_predict(rows)
+    assert adjusted_rand_score(groups, labels) > 0.99
 
 
 def test_near_duplicate_embeddings():

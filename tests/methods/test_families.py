@@ -121,6 +121,12 @@ def test_spectral_follows_spirals_and_ignores_strays(public):
     assert recovered(labels[:-2], groups)
 
 
+def test_spectral_does_not_cut_off_a_sparse_fringe(public):
+    tumours = public("wdbc")
+    labels = fresh("spectral", n_clusters=2, standardize=True).fit_predict(tumours["X"])
+    assert family_accuracy.agreement(tumours["y"], labels) > 0.7
+
+
 @pytest.mark.parametrize("n_features", [2, 40])
 def test_spectral_finds_each_of_many_separate_groups(n_features):
     groups = np.arange(6000) % 40

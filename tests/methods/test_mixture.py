@@ -69,7 +69,7 @@ def test_collapsing_and_empty_components(blobs):
     rows = np.vstack([blobs[0], np.full((50, 4), 40.0)])
     model = dc.GaussianMixture(4, random_state=0).fit(rows)
     assert model.cluster_sizes_.tolist() == [200, 200, 200, 50]
-    with pytest.raises(dc.InputError, match="collapsed.*reg_covar"):
+    with pytest.raises(dc.InputError, match=r"collapsed.*reg_covar"):
         dc.GaussianMixture(4, reg_covar=0, random_state=0).fit(rows)
     with pytest.warns(ConvergenceWarning, match="Only 2 of the 3"):
         dc.GaussianMixture(3, random_state=0).fit(np.eye(2).repeat(9, axis=0))

@@ -133,11 +133,11 @@ def nearest(
     """
     squares = np.full((len(queries.picks), n), most_square)
     found = np.full(squares.shape, NONE, np.int32)
-    queries.in_batches(
-        lambda picks, at: _find_nearest(
-            tree, Probe.of(tree), queries.rows, picks, squares[at], found[at]
-        )
-    )
+
+    def fill(picks: np.ndarray, span: slice) -> None:
+        _find_nearest(tree, Probe.of(tree), queries.rows, picks, squares[span], found[span])
+
+    queries.in_batches(fill)
     return squares, found
 
 
@@ -214,3 +214,12 @@ def weight_within(
 
     queries.in_batches(fill)
     return totals
+
+
+def local_dimension(squares: np.ndarray) -> float:
+    """Estimate it from distinct rows' rising squares to their nearest, their own 0 first.
+
+    See Levina and Bickel (2004).
+    """
+    ratios = squares[:, -1:] / squares[:, 1:-1].clip(1e-300)
+    return 2 / max(float(np.log(ratios.clip(1, 1e12)).mean()), 1e-6) if ratios.size else 1.0

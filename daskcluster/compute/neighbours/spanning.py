@@ -45,7 +45,11 @@ def spanning_bytes(n_rows: float, n_features: int) -> float:
 
 @compiled
 def _open_round(
-    pairing: Pairing, new_groups: np.ndarray, near: np.ndarray, bounds: np.ndarray, picks: np.ndarray
+    pairing: Pairing,
+    new_groups: np.ndarray,
+    near: np.ndarray,
+    bounds: np.ndarray,
+    picks: np.ndarray,
 ) -> int:
     """Keep the partners that are still in other groups, and list the rows that could beat them.
 

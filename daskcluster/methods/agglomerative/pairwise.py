@@ -20,13 +20,14 @@ def pairwise_bytes(n_rows: float, n_features: int) -> float:
 @compiled
 def _replay(distances: np.ndarray, edges: Edges, shares: np.ndarray, start: int, stop: int) -> None:
     """shares : each merge's weight on the cluster that is lost; empty for complete linkage"""
+    bits = distances.view(np.int64)
     for i in range(start, stop):
         kept = np.uintp(edges.lefts[i])
         lost = np.uintp(edges.rights[i])
         if len(shares):
             distances[kept] = distances[kept] * (1 - shares[i]) + distances[lost] * shares[i]
-        else:
-            distances[kept] = max(distances[kept], distances[lost])
+        else:  # as integers, which have no NaN, they are compared without a branch
+            bits[kept] = max(bits[kept], bits[lost])
         distances[lost] = np.inf
 
 

@@ -25,7 +25,7 @@ class DBSCAN(DBSCANMethod, WeightedEstimator):
     eps_ : the one in use
     n_core_, n_noise_, n_omitted_ : core rows, noise rows, and rows left out for missing values
     landmarks_, landmark_rows_, landmark_labels_ : the core rows that `predict` goes by. From
-        an input that is not in memory, at most about 8 million values of them are kept.
+        an input that is not in memory, at most about 4 million values of them are kept.
     cluster_sizes_, seed_ : as for `KMeans`
     """
 

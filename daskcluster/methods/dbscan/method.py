@@ -31,7 +31,7 @@ from daskcluster.methods.dbscan.solver import Density, solve_rows
 from daskcluster.methods.neighbours.method import NeighbourMethod
 from daskcluster.methods.neighbours.rule import NearestRule
 
-_KEPT_VALUES = 2**23  # of core rows, in the model of an input that is not in memory
+_KEPT_VALUES = 2**22  # of core rows, in the model of an input that is not in memory
 _SHARED_VALUES = 2**22  # from so many, several workers repay a shuffle
 _BOX_VALUES = 2**20
 Route = Boxes | int  # or the rows in a stripe; or 0, for all rows in one task

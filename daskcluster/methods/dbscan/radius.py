@@ -7,14 +7,15 @@ import numpy as np
 from daskcluster.base.preparing import Prepared
 from daskcluster.compute.block import Block
 from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, stream
-from daskcluster.compute.neighbours.nearest import Queries, nearest
+from daskcluster.compute.hierarchy import height_of_copies
+from daskcluster.compute.neighbours.nearest import Queries, local_dimension, nearest
 from daskcluster.compute.neighbours.sets import number_sets, singletons, unite_pairs
 from daskcluster.compute.neighbours.spanning import Edges, spanning_edges
 from daskcluster.compute.neighbours.tree import Tree
 from daskcluster.engine.journal import once
 
 _STEPS = 100
-_BULK = 0.9  # a share of the edges. One cluster lasts for ever, so it counts only that far.
+_BULK = 0.97  # a share of the edges. One cluster lasts for ever, so it counts only that far.
 
 
 def _draw_with_weights(block: Block, limit: int, key: int) -> Shortlist:
@@ -38,14 +39,13 @@ def draw_survey(prepared: Prepared) -> Block:
 def _plateau(edges: Edges, least_size: float) -> float:
     """Score each count of clusters by how long it lasts, and by how many rows it covers."""
     positive = edges.heights[edges.heights > 0]
-    # Below the least positive height, only copies of a row are joined.
     is_repetitive = len(positive) < len(edges.heights) / 2
-    lowest = positive[0] / 2 if is_repetitive else np.quantile(positive, 0.02)
+    lowest = height_of_copies(edges.heights) if is_repetitive else np.quantile(positive, 0.02)
     steps = np.geomspace(lowest, positive[-1], _STEPS)
     parents = singletons(len(edges.heights) + 1)
     counts = np.zeros(_STEPS, int)
     coverage = np.zeros(_STEPS)
-    stops = edges.heights.searchsorted(steps, "right")
+    stops = edges.heights.searchsorted(steps * (1 + 1e-10), "right")
     for step, span in enumerate(map(slice, [0, *stops[:-1]], stops, strict=True)):
         unite_pairs(parents, edges.lefts[span], edges.rights[span])
         number_sets(sets := parents.copy())
@@ -53,8 +53,11 @@ def _plateau(edges: Edges, least_size: float) -> float:
         counts[step] = np.count_nonzero(sizes >= least_size)
         coverage[step] = sizes[sizes >= least_size].sum() / len(sets)
     is_counted = (counts > 1) | (steps <= np.quantile(positive, _BULK))
+    # Even rows break into pieces just before they all join, but no count of those lasts.
+    is_counted &= np.diff(counts, prepend=-1) == 0
     scores = np.bincount(counts, is_counted * counts**1.5 * coverage**4)
-    return float(steps[np.where(counts == scores.argmax(), coverage, -1).argmax()])
+    best = scores.argmax() if scores.any() else counts[-1]
+    return float(steps[np.where(counts == best, coverage, -1).argmax()])
 
 
 def _shrinking(tree: Tree, share: float) -> float:
@@ -63,9 +66,8 @@ def _shrinking(tree: Tree, share: float) -> float:
     is_single = (squares[:, 1] > 0) & (squares[:, -1] < np.inf)
     if share >= 1 or not is_single.any():
         return 1.0
-    # One over the dimension (Levina and Bickel 2004). Values that repeat get no nearer.
-    exponent = np.log(squares[is_single, -1:] / squares[is_single, 1:-1]).mean() / 2
-    return share ** (min(exponent, 1.0) * is_single.mean())
+    # Values that repeat get no nearer.
+    return share ** (is_single.mean() / max(local_dimension(squares[is_single]), 1.0))
 
 
 def choose_length(survey: Block, total_weight: float, min_samples: int) -> float:

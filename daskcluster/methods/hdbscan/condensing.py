@@ -32,14 +32,12 @@ def _count_large_parts(linkage: np.ndarray, least_size: int, out: np.ndarray) ->
 
 
 @compiled
-def _condense(
-    linkage: np.ndarray, least_size: int, least_height: float, n_parts: np.ndarray, out: Condensed
-) -> int:
+def _condense(linkage: np.ndarray, least_size: int, n_parts: np.ndarray, out: Condensed) -> int:
     n_leaves = len(linkage) + 1
     n_clusters = 1
     for i in range(len(linkage) - 1, -1, -1):
         home = out.homes[n_leaves + i]
-        level = 1 / max(linkage[i, 2], least_height)
+        level = 1 / linkage[i, 2]
         for side in range(2):
             child = np.intp(linkage[i, side])
             below = child - n_leaves
@@ -64,18 +62,15 @@ def _condense(
 
 
 def condense(linkage: np.ndarray, least_size: int) -> Condensed:
-    """`least_size` is at least 2. The result has `homes` and `exits` for the leaves alone."""
+    """Take positive heights and a `least_size` over 1. Keep `homes` and `exits` for leaves only."""
     n_leaves = len(linkage) + 1
     n_parts = np.zeros(len(linkage), np.int32)
     _count_large_parts(linkage, least_size, n_parts)
-    # Copies of a row lie at height 0, where the level would be infinite.
-    n_zeros = linkage[:, 2].searchsorted(0, "right")
-    least_height = linkage[n_zeros, 2] / 2 if n_zeros < len(linkage) else 1.0
     most = 2 * n_leaves // least_size + 1
     births, deaths, stabilities = np.zeros((3, most))
     nodes = np.zeros(2 * n_leaves - 1, np.int32), np.zeros(2 * n_leaves - 1)
     out = Condensed(np.zeros(most, np.int32), births, deaths, stabilities, *nodes)
-    n_clusters = _condense(linkage, least_size, least_height, n_parts, out)
+    n_clusters = _condense(linkage, least_size, n_parts, out)
     return Condensed(*(f[:n_clusters] for f in out[:4]), *(f[:n_leaves] for f in out[4:]))
 
 

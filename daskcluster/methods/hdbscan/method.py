@@ -11,7 +11,7 @@ from daskcluster.base.landmarks import draw_landmarks, labels_of_all
 from daskcluster.base.method import Columns, Fitted, RowFunction, Solution
 from daskcluster.base.planning import Plan, plan_passes
 from daskcluster.base.preparing import Needs, Prepared
-from daskcluster.compute.hierarchy import linkage_matrix
+from daskcluster.compute.hierarchy import height_of_copies, linkage_matrix
 from daskcluster.compute.neighbours.spanning import spanning_bytes, spanning_edges
 from daskcluster.compute.neighbours.tree import Tree
 from daskcluster.compute.ties import by_first_row
@@ -130,7 +130,8 @@ class HDBSCANMethod(NeighbourMethod):
 def _solve_rows(method: HDBSCANMethod, rows: np.ndarray, least_size: int, n_near: int) -> Fitted:
     tree = Tree.of(rows)
     edges = spanning_edges(tree, n_near)
-    edges = edges._replace(heights=method.distance.of_lengths(edges.heights))
+    lengths = edges.heights.clip(height_of_copies(edges.heights))
+    edges = edges._replace(heights=method.distance.of_lengths(lengths))
     condensed = condense(linkage_matrix(edges, tree.numbers), least_size)
     allows_one = bool(method.allow_single_cluster) and len(rows) >= least_size
     holders = select(condensed, method.cluster_selection_method == "eom", allows_one)

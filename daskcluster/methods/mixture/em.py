@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from daskcluster.compute.block import Block, add
-from daskcluster.compute.slices import in_slices
 from daskcluster.compute.simd.jit import frozen
+from daskcluster.compute.slices import in_slices
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.errors import InputError
 from daskcluster.methods.mixture.kernels import Gaussians, moments

@@ -30,7 +30,13 @@ from daskcluster.methods.mixture import COVARIANCE_TYPES, shapes
 from daskcluster.methods.mixture.em import Mixture
 from daskcluster.methods.mixture.kernels import Gaussians, memberships
 from daskcluster.methods.mixture.passes import Run, measure, polish
-from daskcluster.methods.mixture.starts import Recipe, around, stage_sizes, start_on_samples
+from daskcluster.methods.mixture.starts import (
+    FEW_FEATURES,
+    Recipe,
+    around,
+    stage_sizes,
+    start_on_samples,
+)
 from daskcluster.methods.select_k.valleys import grid_steps
 
 _COPIES = 10  # of the covariances, in a task
@@ -93,7 +99,7 @@ class GaussianMixtureMethod(Method):
         workspace = size * (_COPIES + self.n_init + 2 * capacity.n_threads // capacity.n_workers)
         remedy = 'Pass covariance_type="diag" (--covariance diag), or pca.'
         check_fits(f"A mixture of {k:,} components in {d:,} features", workspace, remedy)
-        feels_units = self.covariance_type == "spherical"
+        feels_units = self.covariance_type == "spherical" or d > FEW_FEATURES
         return Needs(self.n_components, workspace=workspace, feels_units=feels_units)
 
     def _given(self, d: int) -> list[Any]:

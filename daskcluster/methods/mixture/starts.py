@@ -1,4 +1,4 @@
-"""Start from k-means or Genie, and converge on growing samples, so that all rows need few passes."""
+"""Start from k-means or Genie, and converge on growing samples, to save passes over all rows."""
 
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from daskcluster.methods.kmeans.stages import search
 from daskcluster.methods.mixture.em import Form, Mixture, converge
 
 _SAMPLE_VALUES = 2**24
+FEW_FEATURES = 32  # among more, the likeliest of several starts is the one that has collapsed most
 _LINKED_ROWS = 4096
 _UNLIKE_UNITS = 3.0  # a ratio of spreads
 
@@ -97,12 +98,18 @@ def start_on_samples(
     block = sample.take(sizes[0])
     spreads = np.sqrt(np.where(recipe.variances > 0, recipe.variances, recipe.variances.max() or 1))
     # A mixture does not depend on the units, but k-means does.
-    is_unlike = spreads.max() > _UNLIKE_UNITS * spreads.min()
+    is_narrow = len(spreads) <= FEW_FEATURES
+    is_unlike = is_narrow and spreads.max() > _UNLIKE_UNITS * spreads.min()
     ways = [np.ones(len(spreads)), *[spreads] * bool(is_unlike)]
     starts = [_from_kmeans(block, scales, k, recipe, rng) for scales in ways]
     form = starts[-1][1]
     enough = 2 * (len(spreads) + 1)  # rows for a covariance that is no accident
-    if k > 1 and restart == 0 and min(len(block.rows), _LINKED_ROWS) >= 4 * k * enough:
+    if (
+        is_narrow
+        and k > 1
+        and restart == 0
+        and min(len(block.rows), _LINKED_ROWS) >= 4 * k * enough
+    ):
         starts.append(_from_genie(block, ways[-1], k, recipe))
     # Steps are cheap here, so go past the tolerance of the passes over all rows.
     limits = recipe.max_iter, recipe.tol / 4

@@ -14,7 +14,7 @@ class SpectralClustering(SpectralClusteringMethod, KernelEstimator):
         "auto" is the neighbour graph; or "rbf", if `sigma` or `noise` is given. A kernel links
         all pairs, by default with a width from the distances between near neighbours.
     n_neighbors : int or None
-        A row's links in the neighbour graph; by default 15.
+        A row's links in the neighbour graph; by default 15, or fewer if clusters are small.
     n_landmarks : int or None
         The rows to solve on. For the neighbour graph, by default 10,000 or 100 a cluster.
     n_components : int or None

@@ -103,7 +103,7 @@ class SpectralClusteringMethod(KernelMethod):
             return super()._solve_landmarks(prepared, n_landmarks)
         _, _, numbers, rows = draw_landmarks(prepared, n_landmarks)
         n_vectors = self.n_components or self.n_clusters
-        counts = self.n_neighbors or N_NEIGHBORS, self.n_clusters, n_vectors + 1
+        counts = self.n_neighbors, self.n_clusters, n_vectors + 1
         nodes, embedding = run_alone("embed-graph", embed_neighbours, rows, *counts, prepared.seed)
         labels = np.full(len(rows), -1, np.int32)
         labels[nodes] = self._cut(embedding.vectors[:, :n_vectors], prepared.seed).labels
@@ -128,7 +128,7 @@ class SpectralClusteringMethod(KernelMethod):
         )
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
-        graph = {"Kernel": f"{self.n_neighbors or N_NEIGHBORS} nearest neighbours"}
+        graph = {"Kernel": "nearest neighbours"}
         return super().facts(fitted) | ({} if fitted["kernels_"] else graph)
 
     def _solve_block(self, block: KernelBlock, seed: int) -> Solved:

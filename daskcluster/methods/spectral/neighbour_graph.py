@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from daskcluster.compute.draws import Purpose, generator
-from daskcluster.compute.neighbours.nearest import Queries, nearest
+from daskcluster.compute.neighbours.nearest import Queries, local_dimension, nearest
 from daskcluster.compute.neighbours.spanning import spanning_edges
 from daskcluster.compute.neighbours.tree import Tree
 from daskcluster.compute.stored_types import stored_as
@@ -39,8 +39,10 @@ def _neighbours(tree: Tree, n: int) -> tuple[np.ndarray, np.ndarray]:
 def _weights(tree: Tree, squares: np.ndarray, found: np.ndarray, rank: int) -> Any:
     n_rows, n_links = found.shape
     spacings = np.sqrt(squares[:, rank]).clip(1e-150)
-    # Partly common widths keep sparse noise from bridging dense clusters.
-    widths = 0.5 * spacings**0.75 * np.median(spacings) ** 0.25
+    # Narrow, partly common widths keep noise from bridging thin shapes. In more dimensions they
+    # would cut off every sparse fringe, and so are widened.
+    widening = max(local_dimension(squares) / 2, 1.0) ** 0.5
+    widths = 0.5 * widening * spacings**0.75 * np.median(spacings) ** 0.25
 
     def links(starts: np.ndarray, ends: np.ndarray, squares: np.ndarray) -> Any:
         ratios = squares / widths[starts] / widths[ends]
@@ -79,7 +81,7 @@ def _embed(weights: Any, n_vectors: int, rng: np.random.Generator) -> Embedding:
 
 
 def embed_neighbours(
-    rows: np.ndarray, n_neighbors: int, n_clusters: int, n_vectors: int, seed: int
+    rows: np.ndarray, n_neighbors: int | None, n_clusters: int, n_vectors: int, seed: int
 ) -> NeighbourEmbedding:
     """Copies of a row are one node. Stray rows are none, or two of them would make a cluster."""
     keys = np.ascontiguousarray(rows + 0.0).view(f"V{rows[0].nbytes}")  # -0 is 0
@@ -89,7 +91,8 @@ def embed_neighbours(
             f"The rows solved are copies of so few that they form only {len(nodes)} cluster(s), "
             f"not n_clusters={n_clusters}. Ask for fewer."
         )
-    rank = min(max(min(n_neighbors // 2, len(nodes) // (2 * n_clusters)), 1), len(nodes) - 1)
+    n_neighbors = n_neighbors or min(N_NEIGHBORS, max(2 * len(nodes) // (3 * n_clusters), 2))
+    rank = min(max(n_neighbors // 2, 1), len(nodes) - 1)
     tree = Tree.of(rows[nodes])
     squares, found = _neighbours(tree, n_neighbors)
     is_stray = squares[:, rank] > _STRAY**2 * squares[found[:, rank], rank]
