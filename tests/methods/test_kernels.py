@@ -180,7 +180,7 @@ def test_what_is_refused(method, blobs, tmp_path):
         with pytest.raises(dc.InputError, match=message):
             method(kernel="precomputed").fit(given)
     with pytest.raises(dc.InputError, match=r"200,000 rows needs 1\.\d+ TiB.*n_landmarks=\d+"):
-        method(n_landmarks=200_000).fit(
+        method(kernel="rbf", n_landmarks=200_000).fit(
             da.zeros((200_000, 8)).map_blocks(pytest.fail, dtype=float, meta=ROWS)
         )
     with pytest.raises(dc.InputError, match="only 2 clusters, not n_clusters=4"):

@@ -9,12 +9,10 @@ from daskcluster.compute.neighbours.partners import Pairing, find_partners, mark
 from daskcluster.compute.neighbours.sets import number_sets, singletons, unite
 from daskcluster.compute.neighbours.tree import Tree, tree_bytes
 from daskcluster.compute.simd.jit import compiled
-from daskcluster.compute.stored_types import stored_as
 
 _MOST_LISTED = 12
 
 
-@stored_as("Edges")
 class Edges(NamedTuple):
     """Each joins the clusters of two rows, and is (n_rows - 1,)."""
 

@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import daskcluster as dc
+from daskcluster.methods.registry import FOLDERS, estimator_named
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.stored_types import STORED_TYPES
 from daskcluster.engine import dataset
@@ -261,7 +262,7 @@ def test_two_steps_of_one_name_are_refused(tmp_path):
 
 
 def test_stored_names_and_fields_are_those_of_format_1():
-    assert dc.KMeans  # importing the estimators marks every type
+    assert all(map(estimator_named, FOLDERS))  # importing the estimators marks every type
     stored = {name: " ".join(kind._fields) for name, kind in STORED_TYPES.items()}
     assert stored == json.loads(
         (Path(__file__).parents[2] / "fixtures/records-format-1.json").read_text()
