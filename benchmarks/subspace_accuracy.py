@@ -1,5 +1,6 @@
 """The comparison in Hu, Zhang and Xu (2023): errors in percent, on faces and digits."""
 
+import time
 import warnings
 from functools import cache
 from itertools import product
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from dask import compute, config, delayed
 from harness import main
-from public_data import draw_from_classes, load
+from public_data import FOLDER, draw_from_classes, load
 from threadpoolctl import threadpool_limits
 
 import daskcluster as dc
@@ -74,6 +75,25 @@ def baselines():
     show("Baselines, one default each, mean of 10 draws", rows)
 
 
+def sequences():
+    """Yield each Hopkins sequence, with whether its video was held out from tuning."""
+    data = np.load(FOLDER / "hopkins.npz")
+    names = sorted({key.rpartition(".")[0] for key in data})
+    videos = sorted({name.split("_g")[0] for name in names})
+    for name in names:
+        yield data[f"{name}.X"], data[f"{name}.y"], videos.index(name.split("_g")[0]) % 2 == 1
+
+
+def motion():
+    for method in ("dessc", "ssc", "lrr", "lsr"):
+        start = time.perf_counter()
+        errors = [(error(X, y, method=method), len(set(y)), held) for X, y, held in sequences()]
+        seconds = (time.perf_counter() - start) / len(errors)
+        table = pd.DataFrame(errors, columns=["error", "k", "held_out"])
+        means = table.pivot_table("error", "held_out", "k", margins=True).round(1)
+        print(f"\n{method}, {seconds:.3f} s a fit\n{means.to_string()}", flush=True)
+
+
 def robust():
     row = [mean_error(column, DEFAULT_SEEDS, method="ssc", loss="robust") for column in SUBJECTS]
     show("Robust SSC, mean of 10 draws", {"ssc": row}, SUBJECTS)
@@ -96,4 +116,4 @@ def tuned():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(dessc, baselines, robust, tuned)
+    main(dessc, baselines, motion, robust, tuned)

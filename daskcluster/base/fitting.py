@@ -32,7 +32,8 @@ def checkpointed_fit(
     job_name: str, settings: dict[str, Any], samples: Samples, method: Method
 ) -> AbstractContextManager[Checkpoint | None]:
     facts: dict[str, Any] = {"method": job_name, "shape": samples.shape}
-    facts |= {k: v for k, v in settings.items() if v is not None or k not in method.newer_names}
+    unset = {k for k in method.newer_names if settings.get(k) in (None, "auto")}
+    facts |= {name: value for name, value in settings.items() if name not in unset}
     if samples.feature_weights is not None:
         facts["feature_weights"] = samples.feature_weights
     facts["standardize"] = bool(method.standardize)  # None does the work of False

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from daskcluster.base.confirming import Cleaning
 from daskcluster.base.far_groups import Surroundings
 from daskcluster.base.fitting import renumber
 from daskcluster.base.method import Fitted, Method, Solution
@@ -13,6 +14,7 @@ from daskcluster.base.preparing import Needs, Prepared
 from daskcluster.base.preprocessing import StoredArrays
 from daskcluster.compute.block import Block, in_row_order
 from daskcluster.compute.draws import Purpose, Shortlist, draw_rows, merge_each, stream
+from daskcluster.engine.dataset import Dataset
 from daskcluster.engine.gather import check_fits, task_memory
 from daskcluster.engine.journal import once
 from daskcluster.engine.progress import logger
@@ -59,10 +61,9 @@ def draw_landmarks(
         block = gather_rows(prepared)
         numbers = block.row_numbers(np.arange(len(block.rows)))
         return Shortlist(n_landmarks, np.zeros(len(numbers)), numbers, block.rows)
-    job = prepared.checkpoint
 
     def gather() -> Shortlist:
-        seeks = columns is None and (job is None or job.seeks_far_groups)
+        seeks = columns is None and prepared.is_revised
         around = Surroundings.of(prepared.pilot) if seeks else None
         key = stream(prepared.seed, Purpose.LANDMARKS)
         drawn, *far = prepared.dataset.reduce(
@@ -78,6 +79,19 @@ def draw_landmarks(
     drawn = gather() if prepared.samples.in_memory else once("landmarks", gather)
     order = np.argsort(drawn.numbers)
     return Shortlist(n_landmarks, *(field[order] for field in drawn[1:]))
+
+
+def _numbered(block: Block, numbers: np.ndarray) -> list[tuple]:
+    own = block.row_numbers(np.arange(len(block.rows)))
+    return [(block.start, block.rows[np.isin(own, numbers)])]
+
+
+def unnormalised_rows(prepared: Prepared, numbers: np.ndarray, omits: bool) -> np.ndarray:
+    """Read these rows again as float64, at their own lengths."""
+    dataset = Dataset(prepared.samples.data, passes=False)
+    dataset.transform("preprocess", Cleaning(prepared.preprocessing, omits, False).apply)
+    parts = dataset.reduce("gather-landmarks", _numbered, numbers, combine=list.__add__)
+    return in_row_order(parts)[0].astype(np.float64)
 
 
 def labels_of_all(prepared: Prepared, fitted: Fitted) -> np.ndarray:

@@ -72,6 +72,10 @@ class Prepared:
     def numbers_by_size(self) -> bool:
         return self.checkpoint is None or self.checkpoint.numbers_by_size
 
+    @property
+    def is_revised(self) -> bool:
+        return self.checkpoint is None or self.checkpoint.is_revised
+
 
 class Needs(NamedTuple):
     """What a method asks of the first pass."""

@@ -31,6 +31,12 @@ from daskcluster.methods.subspace import CODINGS, LOSSES
     "--whiten", type=options.auto_or_number, default="auto", metavar="auto|W", help="From 0 to 1."
 )
 @click.option(
+    "--affine/--no-affine",
+    default=None,
+    callback=lambda _, __, given: "auto" if given is None else given,
+    help="Whether subspaces may miss the origin.  [default: from the data]",
+)
+@click.option(
     "--n-neighbors", type=options.COUNT, default=7, help="Links of each row in the graph."
 )
 @click.option("--n-components", type=options.COUNT, help="Eigenvectors to use.  [default: k]")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -7,8 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, orthogonal_mp
+from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from subspace_accuracy import error, sequences
 
 import daskcluster as dc
 from daskcluster.methods.spectral import graph_cut
@@ -184,6 +188,48 @@ def test_limits_are_reported():
 @parametrize_with_checks([dc.SubspaceClustering()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(("method", "most"), [("dessc", 3), ("ssc", 5), ("lrr", 5), ("lsr", 5)])
+@pytest.mark.usefixtures("data_folder")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_motion_on_the_videos_held_out(method, most):
+    errors = [error(X, y, method=method) for X, y, is_held_out in sequences() if is_held_out]
+    assert np.mean(errors) <= most
+
+
+def test_three_noisy_lines():
+    scores = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        groups = np.arange(300) % 3
+        rows = np.eye(3, 30)[groups] * rng.normal(size=(300, 1)) + rng.normal(0, 0.01, (300, 30))
+        model = fit(rows, 3)
+        assert not hasattr(model, "offsets_")
+        scores.append(adjusted_rand_score(groups, model.labels_))
+    assert np.mean(scores) >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("n_features", "rank", "settings"),
+    [(2, 1, {}), (3, 2, {}), (40, 2, {"method": "ssc"}), (40, 2, {"affine": True, "whiten": 0})],
+)
+def test_parallel_flats_far_from_the_origin(n_features, rank, settings, tmp_path):
+    rng = np.random.default_rng(0)
+    groups = np.arange(600) % 3
+    flats = np.column_stack([rng.uniform(-1, 1, (600, rank)), groups + rng.normal(0, 0.005, 600)])
+    rows = flats @ np.linalg.qr(rng.normal(size=(n_features, rank + 1)))[0].T + 1000
+    fit(da.from_array(rows[:450], 100), 3, **settings).save(tmp_path / "model.zarr")
+    model = dc.load(tmp_path / "model.zarr")
+    assert recovered(np.append(model.landmark_labels_, model.predict(rows[450:])), groups)
+    assert model.offsets_.shape == (3, n_features)
+    assert not hasattr(fit(rows, 3, affine=False), "offsets_")
+
+
+def test_an_affine_store_of_format_1_opens():
+    model = dc.load(Path(__file__).parents[1] / "fixtures/affine-format-1.zarr")
+    assert recovered(model.labels_, np.arange(90) % 3)
+    assert_array_equal(model.predict([[-40, 10], [10, 11], [60, 12]]), model.labels_[:3])
 
 
 def test_all_of_yale_b(public):

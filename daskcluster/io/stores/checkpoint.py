@@ -90,8 +90,8 @@ class Checkpoint:
             raise InputError(f"A newer daskcluster made the checkpoint {path}. Upgrade to use it.")
         # 0.2 numbered clusters otherwise, and may have written some of their labels already.
         self.numbers_by_size = self._earlier.get("numbers_by_size", not self._earlier)
-        # Earlier jobs drew uniform landmarks alone, and their results go with those.
-        self.seeks_far_groups = self._earlier.get("seeks_far_groups", not self._earlier)
+        # Earlier jobs drew uniform landmarks and coded them as they were, and must go on so.
+        self.is_revised = self._earlier.get("is_revised", not self._earlier)
         self._match(facts)
         check_writable(path, self._folder)
 
@@ -120,7 +120,7 @@ class Checkpoint:
         self._units = {name.removesuffix(_ENDING) for name in names if name.endswith(_ENDING)}
         if not self._earlier:
             versions = {"checkpoint_version": CHECKPOINT_VERSION, "daskcluster": __version__}
-            habits = {"numbers_by_size": True, "seeks_far_groups": True}
+            habits = {"numbers_by_size": True, "is_revised": True}
             manifest = versions | habits | {"facts": self._facts}
             self._manifest.write(json.dumps(manifest, indent=1).encode())
         else:

@@ -31,6 +31,25 @@ class Bases(NamedTuple):
             labels[start : start + _STRIP_ROWS] = np.where(usable, lengths.argmax(axis=1), -1)
         return labels
 
+    def label_about(self, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Like `label`, by the least distance from subspaces that pass through these points."""
+        origin = offsets.mean(axis=0)
+        offsets = offsets - origin
+        probes = np.vstack([offsets, self.directions])
+        panels = as_panels(probes)
+        along = (self.directions * offsets.repeat(self.ranks, axis=0)).sum(axis=1)
+        labels = np.empty(len(rows), np.int32)
+        for start in range(0, len(rows), _STRIP_ROWS):
+            strip = rows[start : start + _STRIP_ROWS]
+            products = pair_costs(strip - origin, probes, PRODUCTS, panels=panels)
+            squares = (products[:, len(offsets) :] - along) ** 2
+            with np.errstate(invalid="ignore"):
+                scores = np.add.reduceat(squares, self.ranks.cumsum() - self.ranks, axis=1)
+                scores += 2 * products[:, : len(offsets)] - (offsets**2).sum(axis=1)
+            usable = np.isfinite(scores[:, 0]) & strip.any(axis=1)
+            labels[start : start + _STRIP_ROWS] = np.where(usable, scores.argmax(axis=1), -1)
+        return labels
+
 
 def _principal(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Return uncentred principal values and directions, with zeros beyond the rows' rank."""
@@ -44,13 +63,17 @@ def _principal(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     return values, directions[:most]
 
 
-def fit_bases(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> Bases:
+def fit_bases(
+    rows: np.ndarray, labels: np.ndarray, n_clusters: int, offsets: np.ndarray | None = None
+) -> Bases:
     """Choose ranks by how well they give held-out rows their labels.
 
     The candidates are each cluster's widest gap in its spectrum, and each rank common to all.
+    With `offsets`, each cluster's subspace passes through its own.
     """
+    own = rows if offsets is None else rows - offsets[labels]
     most = max(min(_MOST_RANK, rows.shape[1] - 1), 1)
-    spectra = [_principal(rows[labels == cluster], most) for cluster in range(n_clusters)]
+    spectra = [_principal(own[labels == cluster], most) for cluster in range(n_clusters)]
     gaps = [
         np.argmax(values[:-1] / np.maximum(values[1:], 1e-5 * values[0] + 1e-300)) + 1
         for values, _ in spectra
@@ -63,12 +86,16 @@ def fit_bases(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> Bases:
     for fold in range(_FOLDS):
         tried = np.flatnonzero(folds == fold)
         tried = tried[:: len(tried) // 2500 + 1]
-        longest, winners = np.zeros((2, len(tried), len(candidates)))
+        winners = np.zeros((len(tried), len(candidates)))
+        longest = winners - np.inf
         for cluster in range(n_clusters):
-            directions = _principal(rows[(labels == cluster) & (folds != fold)], most)[1]
-            lengths = ((rows[tried] @ directions.T) ** 2).cumsum(axis=1)[
+            directions = _principal(own[(labels == cluster) & (folds != fold)], most)[1]
+            gaps_from = rows[tried] if offsets is None else rows[tried] - offsets[cluster]
+            lengths = ((gaps_from @ directions.T) ** 2).cumsum(axis=1)[
                 :, candidates[:, cluster] - 1
             ]
+            if offsets is not None:
+                lengths -= (gaps_from**2).sum(axis=1, keepdims=True)
             winners[lengths > longest] = cluster
             longest = np.maximum(lengths, longest)
         n_wrong += (winners != labels[tried, None]).sum(axis=0)

@@ -28,7 +28,12 @@ class SubspaceClustering(SubspaceClusteringMethod, Estimator):
     max_iter : int
         The most steps of lrr and bdr.
     whiten : "auto", "cap" or float from 0 to 1
-        Evens out the singular values first. "auto" is "cap" for squared-loss dessc, and else 0.
+        Evens out the singular values first. "auto" whitens rows that lie near a few dimensions up
+        to a rank that it chooses, and refines their labels. For other rows it is "cap" for
+        squared-loss dessc, and else 0.
+    affine : "auto", True or False
+        Whether subspaces may miss the origin. "auto" decides that along with the rank, and is
+        otherwise False.
     n_neighbors : int
         Coefficients of each row that enter the graph.
     n_components : int or None
@@ -45,4 +50,5 @@ class SubspaceClustering(SubspaceClusteringMethod, Estimator):
         Row i of the first writes landmark i by the others. The second is the second stage's Z.
     objective_history_, n_iter_, converged_ : the objective at each check, and how many there were
     bases_, ranks_ : each cluster's orthonormal rows, stacked, and how many it has
+    offsets_ : a point on each subspace, if they are affine
     """

@@ -10,6 +10,7 @@ from daskcluster.methods.subspace.sparse_coding import as_sparse, largest_entrie
 
 _N_CAPPED = 3
 _MOST_DAMPING = 8
+_COMMON_SHARE = 0.5
 
 
 def distinct_lines(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,6 +43,15 @@ def whitened(rows: np.ndarray, whiten: float | str) -> np.ndarray:
     else:
         values = values ** (1 - float(whiten))
     return np.ascontiguousarray(unit_rows(left * values), np.float32)
+
+
+def ridge_links(rows: np.ndarray, n_neighbors: int) -> sparse.csr_array:
+    """Return LSR's positive links if the unit rows mostly share one direction, as faces do."""
+    if np.square(rows.mean(axis=0)).sum() < _COMMON_SHARE:
+        return sparse.csr_array((len(rows), len(rows)), dtype=np.float32)
+    gram = rows.astype(np.float64) @ rows.T
+    inverse = np.linalg.inv(gram + len(rows) / 300 * np.eye(len(rows)))
+    return affinity((-inverse / inverse.diagonal()[:, None]).clip(0), n_neighbors)
 
 
 def affinity(coefficients: Any, n_neighbors: int) -> sparse.csr_array:

@@ -1,27 +1,31 @@
-"""Subspace clustering: rows that lie near one of several subspaces through the origin."""
+"""Subspace clustering: rows that lie near one of several subspaces, linear or affine."""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from daskcluster.base.landmarks import LandmarkMethod, draw_landmarks
+from daskcluster.base.fitting import renumber
+from daskcluster.base.landmarks import LandmarkMethod, draw_landmarks, unnormalised_rows
 from daskcluster.base.method import Fitted, RowFunction
 from daskcluster.base.preparing import Prepared
-from daskcluster.compute.conversion import working_type
+from daskcluster.compute.conversion import unit_rows, working_type
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.ties import by_first_row
-from daskcluster.engine.tasks import run_one, run_restarts_of
+from daskcluster.engine.tasks import blas_threads, run_one, run_restarts_of
 from daskcluster.errors import InputError, check_amount, check_choice, check_count, warn_unconverged
 from daskcluster.io.samples import Samples
 from daskcluster.methods.spectral.graph_cut import DENSE_GRAPH_ROWS, best_cut, cut_restarts, embed
 from daskcluster.methods.subspace import CODINGS, LOSSES
 from daskcluster.methods.subspace.bases import Bases, fit_bases
-from daskcluster.methods.subspace.graph import affinity, distinct_lines, whitened
+from daskcluster.methods.subspace.graph import affinity, distinct_lines, ridge_links, whitened
+from daskcluster.methods.subspace.refining import refined
 from daskcluster.methods.subspace.self_expression import DENSE_ROWS, SECOND_STAGE, Settings, express
+from daskcluster.methods.subspace.views import choose_view, lie_flat, lifted
 
 _SPARSE_OPERATIONS = 2e11  # rows^2 x features, in one pass
 _MOST_SPARSE_ROWS = 100_000
@@ -38,6 +42,18 @@ def _prepare(rows: np.ndarray, whiten: Any, keep_features: bool) -> tuple[np.nda
         lines,
         distinct.astype(np.float32) if keep_features else whitened(distinct, whiten),
     )
+
+
+def _rule(rows: np.ndarray, labels: np.ndarray, n_clusters: int, is_affine: bool) -> Fitted:
+    """Fit the bases to rows in the input's own coordinates."""
+    offsets = None
+    if is_affine:
+        members = labels == np.arange(n_clusters)[:, None]
+        offsets = members @ rows / members.sum(axis=1, keepdims=True).clip(1)
+    directions, ranks = fit_bases(
+        rows if is_affine else unit_rows(rows), labels, n_clusters, offsets
+    )
+    return {"bases_": directions, "ranks_": ranks} | ({"offsets_": offsets} if is_affine else {})
 
 
 def _placed(matrix: Any, firsts: np.ndarray, n_rows: int) -> Any:
@@ -65,16 +81,19 @@ class SubspaceClusteringMethod(LandmarkMethod):
     n_steps: int = 8
     max_iter: int = 200
     whiten: float | str = "auto"
+    affine: bool | str = "auto"
     n_neighbors: int = 7
     n_components: int | None = None
 
     name = "SubspaceClustering"
     stored_arrays: ClassVar = LandmarkMethod.stored_arrays | {
         "bases_": ("bases", ("direction", "feature")),
+        "offsets_": ("offsets", ("cluster", "feature")),
         "ranks_": ("ranks", ("cluster",)),
         "objective_history_": ("objective_history", ("round",)),
     }
     stored_values: ClassVar = ("n_iter_", "converged_")
+    newer_names = ("pca", "affine", "offsets_")
     distance = Metric(cosine=True)
 
     def _resolved(self) -> Settings:
@@ -96,6 +115,8 @@ class SubspaceClusteringMethod(LandmarkMethod):
         check_count("n_rounds", self.n_rounds, least=0)
         if self.whiten not in ("auto", "cap"):
             check_amount('whiten, unless "auto" or "cap",', self.whiten)
+        if self.affine not in ("auto", True, False):
+            raise InputError(f'affine is {self.affine!r}; choose from "auto", True and False.')
         if self.gamma <= 1:
             raise InputError("gamma must exceed 1, or no row gets a coefficient.")
         if (self.tau or 0) > 1 or (not isinstance(self.whiten, str) and self.whiten > 1):
@@ -124,11 +145,38 @@ class SubspaceClusteringMethod(LandmarkMethod):
         return 48.0 * dense_rows**2 + n_landmarks * (32.0 * n_features + 3000)
 
     def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
-        resolved = self._resolved()
-        k = self.n_clusters
         _, _, numbers, rows = draw_landmarks(prepared, n_landmarks)
         rows = rows.astype(working_type(prepared.samples.data.dtype), copy=False)
+        follows_data = self.whiten == "auto" and self.loss == "squared" and prepared.is_revised
+        follows_data &= self.method != "bdr"  # which stalls on whitened rows
+        with blas_threads(1):
+            is_flat = follows_data and lie_flat(rows, self.n_clusters)
         whiten = self.whiten if self.whiten != "auto" else "cap" if self.method == "dessc" else 0
+        if not is_flat and self.affine in ("auto", False):
+            fitted = self._solve_units(rows, whiten, follows_data, prepared.seed)
+            return fitted | {"landmark_rows_": numbers}
+        whole = unnormalised_rows(prepared, numbers, self.nan != "raise")
+        if is_flat:
+            with blas_threads(1):  # more only get in the way of such small products
+                return self._solve_flat(whole, prepared.seed) | {"landmark_rows_": numbers}
+        fitted = self._solve_units(lifted(whole), whiten, False, prepared.seed)
+        rule = run_one(
+            "refit-bases", _rule, whole, fitted["landmark_labels_"], self.n_clusters, True
+        )
+        return fitted | rule | {"landmark_rows_": numbers}
+
+    def _solve_flat(self, rows: np.ndarray, seed: int) -> Fitted:
+        k = self.n_clusters
+        view = run_one("choose-view", choose_view, rows, k, self.affine, seed)
+        fitted = self._solve_units(view.rows, 0, False, seed)
+        labels = run_one("refine-labels", refined, view, fitted["landmark_labels_"], k)
+        labels = renumber(labels, by_first_row(labels, k))
+        rule = run_one("refit-bases", _rule, rows, labels, k, view.is_affine)
+        return fitted | rule | {"landmark_labels_": labels}
+
+    def _solve_units(self, rows: np.ndarray, whiten: Any, follows_data: bool, seed: int) -> Fitted:
+        resolved = self._resolved()
+        k = self.n_clusters
         firsts, lines, coded = run_one("prepare-rows", _prepare, rows, whiten, resolved.robust)
         if len(firsts) < k:
             raise InputError(
@@ -139,7 +187,11 @@ class SubspaceClusteringMethod(LandmarkMethod):
         graph = affinity(fit.relations, self.n_neighbors)
         if self.method == "dessc":  # the codes' own links steady those that Z derives from them
             graph = graph + affinity(fit.codes, self.n_neighbors) / 2
-        labels, bases = self._cut(graph, rows[firsts], prepared.seed)
+            if follows_data and len(firsts) <= DENSE_ROWS:
+                graph = graph + run_one(
+                    "link-by-ridge", ridge_links, rows[firsts], self.n_neighbors
+                )
+        labels, bases = self._cut(graph, rows[firsts], seed)
         if not fit.converged:
             remedy = (
                 "Raise max_iter" if self.method in ("lrr", "bdr") else "Lower gamma, or raise tau,"
@@ -149,7 +201,6 @@ class SubspaceClusteringMethod(LandmarkMethod):
             )
         matrices = {"coefficients_": fit.codes, "relations_": fit.relations, "affinity_": graph}
         return {name: _placed(matrix, firsts, len(rows)) for name, matrix in matrices.items()} | {
-            "landmark_rows_": numbers,
             "landmark_labels_": labels[lines],
             "bases_": bases[0],
             "ranks_": bases[1],
@@ -181,15 +232,19 @@ class SubspaceClusteringMethod(LandmarkMethod):
     def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
         bases = np.split(fitted["bases_"], fitted["ranks_"].cumsum()[:-1])
         rule = {"bases_": np.vstack([bases[i] for i in order]), "ranks_": fitted["ranks_"][order]}
+        rule |= {name: fitted[name][order] for name in ["offsets_"] if name in fitted}
         return super().renumbered(fitted, order) | rule
 
     def labeller(self, fitted: Fitted) -> RowFunction:
-        return Bases(fitted["bases_"], fitted["ranks_"]).label
+        bases = Bases(fitted["bases_"], fitted["ranks_"])
+        return (
+            partial(bases.label_about, fitted["offsets_"]) if "offsets_" in fitted else bases.label
+        )
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
         ranks = sorted({fitted["ranks_"].min(), fitted["ranks_"].max()})
         solver = self.method + ("" if fitted["converged_"] else " (not converged)")
         return super().facts(fitted) | {
             "Solver": solver,
-            "Basis ranks": " to ".join(map(str, ranks)),
+            "Basis ranks": " to ".join(map(str, ranks)) + ", affine" * ("offsets_" in fitted),
         }

@@ -19,7 +19,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import daskcluster as dc
-from daskcluster.methods.registry import FOLDERS, estimator_named
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.stored_types import STORED_TYPES
 from daskcluster.engine import dataset
@@ -29,6 +28,7 @@ from daskcluster.io.formats import block_plans
 from daskcluster.io.stores import records, zarr_writing
 from daskcluster.io.stores.checkpoint import checkpointed
 from daskcluster.methods.kmeans.lloyd import Stop
+from daskcluster.methods.registry import FOLDERS, estimator_named
 
 ROWS = overlapping(20_000, 3, 6)
 PLAIN = {"init": "random", "max_iter": 10, "tol": 0, "random_state": 0}

@@ -1,0 +1,128 @@
+"""Coordinates for rows that lie very near a few dimensions, as tracked motion does.
+
+There the largest directions are shared, and what tells the subspaces apart lies in weak ones just
+above the noise. So the rows are whitened up to the rank at which a graph of their angles is
+cleanest (after Ji, Salzmann and Li 2015). A constant coordinate makes affine subspaces linear.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskcluster.compute.conversion import unit_rows
+from daskcluster.compute.draws import Purpose, generator
+from daskcluster.compute.stored_types import stored_as
+from daskcluster.methods.spectral.graph_cut import cut, embed
+
+_MOST_RANK = 48
+_LOOKED_AT = 200  # rows
+_NEGLIGIBLE = 0.01  # a share of the variance
+_MOST_TRIED = 10  # ranks
+_UNEVEN_LENGTHS = 0.9  # the standard deviation of their logarithms, like the next
+_EVEN_LENGTHS = 0.1
+
+
+@stored_as("SubspaceView")
+class View(NamedTuple):
+    rows: np.ndarray  # of unit length, to be coded
+    is_affine: bool
+    points: np.ndarray  # the rows' leading principal components
+    noise: float  # the variance along the next one
+    guess: np.ndarray  # labels of `points[looked_at]` from their angles alone
+
+
+def looked_at(n_rows: int, n_clusters: int) -> np.ndarray:
+    size = min(max(_LOOKED_AT, 32 * n_clusters), n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+
+
+def _most_rank(n_clusters: int) -> int:
+    return min(4 * n_clusters, _MOST_RANK)
+
+
+def lie_flat(units: np.ndarray, n_clusters: int) -> bool:
+    """Tell whether a typical row lies within four dimensions for each cluster."""
+    rank = _most_rank(n_clusters)
+    if not 1 < n_clusters <= rank or len(units) <= 2 * rank:
+        return False
+    some = units[looked_at(len(units), 1)].astype(np.float64)
+    squares, vectors = np.linalg.eigh(some @ some.T)
+    return bool(np.median(vectors[:, :-rank] ** 2 @ squares[:-rank]) < _NEGLIGIBLE)
+
+
+def lifted(rows: np.ndarray) -> np.ndarray:
+    """Return unit rows in which affine subspaces are linear."""
+    centred = rows - rows.mean(axis=0)
+    height = np.sqrt((centred**2).sum(axis=1).mean()) or 1.0
+    return unit_rows(np.column_stack([centred, np.full(len(rows), height)]))
+
+
+def _white(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, range]:
+    """Return components of unit variance, all spreads, and the ranks that keep what matters."""
+    left, values, _ = np.linalg.svd(rows, full_matrices=False)
+    last = min(int((values > 1e-6 * values[0]).sum()), most)
+    rest = np.cumsum(values[::-1] ** 2)[::-1]
+    first = min(int((rest > _NEGLIGIBLE * rest[0]).sum()), last)
+    return left[:, :last] * len(rows) ** 0.5, values / len(rows) ** 0.5, range(first, last + 1)
+
+
+def _directions(white: np.ndarray, rank: int, is_affine: bool) -> np.ndarray:
+    units = unit_rows(np.column_stack([white[:, :rank], np.ones((len(white), int(is_affine)))]))
+    units[np.isnan(units[:, 0])] = np.eye(units.shape[1])[0]  # a row that is wholly noise
+    return units
+
+
+def _angle_graph(units: np.ndarray) -> np.ndarray:
+    """Link rows by the eighth power of their cosine."""
+    graph = np.square(np.square(np.square(units @ units.T)))
+    np.fill_diagonal(graph, 0)
+    return graph
+
+
+def _leakiness(units: np.ndarray, n_clusters: int) -> float:
+    """Return the cost of cutting the angle graph into k, over the gap to one more piece."""
+    graph = _angle_graph(units)
+    scales = graph.sum(axis=1).clip(1e-100) ** -0.5
+    costs = 1 - np.linalg.eigvalsh(graph * scales * scales[:, None])[::-1]
+    gap = costs[n_clusters] - costs[n_clusters - 1]
+    return float((costs[:n_clusters].sum() + 1e-9) / max(gap, 1e-12))
+
+
+def _centred_on_origin(rows: np.ndarray, lengths: np.ndarray) -> bool:
+    """Tell whether rows run through the origin, or have been scaled to a sphere around it."""
+    unevenness = np.log(lengths).std()
+    is_around = np.linalg.norm(rows.mean(axis=0)) < lengths.mean() / 2
+    return bool(unevenness > _UNEVEN_LENGTHS or (is_around and unevenness < _EVEN_LENGTHS))
+
+
+def choose_view(rows: np.ndarray, n_clusters: int, affine: Any, seed: int) -> View:
+    most = _most_rank(n_clusters)
+    some = looked_at(len(rows), n_clusters)
+    kinds = [False, True] if affine == "auto" else [bool(affine)]
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    if affine == "auto" and _centred_on_origin(rows, lengths):
+        kinds = [False]
+    # No long row may decide the axes, and no short one, which is mostly noise.
+    evened = rows / np.maximum(lengths, np.median(lengths))
+    whites = {
+        is_affine: _white(rows - rows.mean(axis=0) if is_affine else evened, most)
+        for is_affine in kinds
+    }
+    tried = []
+    for is_affine, (_, _, ranks) in whites.items():
+        if is_affine:
+            ranks = range(min(max(ranks[0], n_clusters), ranks[-1]), ranks.stop)
+        n_tried = _MOST_TRIED if is_affine or len(kinds) == 1 else 1
+        tried += [(is_affine, rank) for rank in ranks[:: -(-len(ranks) // n_tried)]]
+
+    def badness(is_affine: bool, rank: int) -> float:
+        return _leakiness(_directions(whites[is_affine][0][some], rank, is_affine), n_clusters)
+
+    is_affine, rank = min(tried, key=lambda view: badness(*view))
+    white, spreads, _ = whites[is_affine]
+    units = _directions(white, rank, is_affine)
+    rng = generator(seed, Purpose.RESTART)
+    guess = cut(embed(_angle_graph(units[some]), n_clusters, rng).vectors, n_clusters, rng).labels
+    n_kept = white.shape[1]
+    noise = max(np.append(spreads, 0)[n_kept], 1e-5 * spreads[0]) ** 2
+    return View(units, is_affine, white * spreads[:n_kept], float(noise), guess)
