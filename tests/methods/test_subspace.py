@@ -198,12 +198,16 @@ def test_motion_on_the_videos_held_out(method, most):
     assert np.mean(errors) <= most
 
 
-def test_three_noisy_lines():
+@pytest.mark.parametrize("draw", ["normal", "uniform"])
+def test_three_noisy_lines(draw):
     scores = []
     for seed in range(5):
         rng = np.random.default_rng(seed)
         groups = np.arange(300) % 3
-        rows = np.eye(3, 30)[groups] * rng.normal(size=(300, 1)) + rng.normal(0, 0.01, (300, 30))
+        rows = np.eye(3, 30)[groups] * (
+            rng.normal(size=(300, 1)) if draw == "normal" else rng.uniform(-1, 1, (300, 1))
+        )
+        rows += rng.normal(0, 0.01, (300, 30))
         model = fit(rows, 3)
         assert not hasattr(model, "offsets_")
         scores.append(adjusted_rand_score(groups, model.labels_))

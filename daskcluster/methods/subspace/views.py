@@ -16,7 +16,9 @@ from daskcluster.methods.spectral.graph_cut import cut, embed
 
 _MOST_RANK = 48
 _LOOKED_AT = 200  # rows
-_NEGLIGIBLE = 0.01  # a share of the variance
+_NEGLIGIBLE = 0.01  # a share of the variance, like the next
+_SLIGHT = 0.03
+_CLIFF = 5.0  # a fall between two spreads, after which a larger rest is still noise
 _MOST_TRIED = 10  # ranks
 _UNEVEN_LENGTHS = 0.9  # the standard deviation of their logarithms, like the next
 _EVEN_LENGTHS = 0.1
@@ -46,8 +48,10 @@ def lie_flat(units: np.ndarray, n_clusters: int) -> bool:
     if not 1 < n_clusters <= rank or len(units) <= 2 * rank:
         return False
     some = units[looked_at(len(units), 1)].astype(np.float64)
+    some -= some.mean(axis=0)
     squares, vectors = np.linalg.eigh(some @ some.T)
-    return bool(np.median(vectors[:, :-rank] ** 2 @ squares[:-rank]) < _NEGLIGIBLE)
+    rests = vectors[:, :-rank] ** 2 @ squares[:-rank]
+    return bool(np.median(rests) < _SLIGHT * squares.mean())
 
 
 def lifted(rows: np.ndarray) -> np.ndarray:
@@ -62,7 +66,9 @@ def _white(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, range]:
     left, values, _ = np.linalg.svd(rows, full_matrices=False)
     last = min(int((values > 1e-6 * values[0]).sum()), most)
     rest = np.cumsum(values[::-1] ** 2)[::-1]
-    first = min(int((rest > _NEGLIGIBLE * rest[0]).sum()), last)
+    is_noise = rest < _NEGLIGIBLE * rest[0]
+    is_noise[1:] |= (rest[1:] < 2 * _SLIGHT * rest[0]) & (_CLIFF * values[1:] < values[:-1])
+    first = min(int(np.append(is_noise, True).argmax()), last)
     return left[:, :last] * len(rows) ** 0.5, values / len(rows) ** 0.5, range(first, last + 1)
 
 
@@ -109,11 +115,13 @@ def choose_view(rows: np.ndarray, n_clusters: int, affine: Any, seed: int) -> Vi
         for is_affine in kinds
     }
     tried = []
-    for is_affine, (_, _, ranks) in whites.items():
+    for is_affine, (_, spreads, ranks) in whites.items():
         if is_affine:
             ranks = range(min(max(ranks[0], n_clusters), ranks[-1]), ranks.stop)
-        n_tried = _MOST_TRIED if is_affine or len(kinds) == 1 else 1
-        tried += [(is_affine, rank) for rank in ranks[:: -(-len(ranks) // n_tried)]]
+        elif len(kinds) > 1:  # it must account for all above the noise, or it could win by chance
+            falls = [r for r in ranks if r == len(spreads) or spreads[r - 1] > 2 * spreads[r]]
+            ranks = ranks[ranks.index(max(falls, default=ranks[0])) :][:1]
+        tried += [(is_affine, rank) for rank in ranks[:: -(-len(ranks) // _MOST_TRIED)]]
 
     def badness(is_affine: bool, rank: int) -> float:
         return _leakiness(_directions(whites[is_affine][0][some], rank, is_affine), n_clusters)
