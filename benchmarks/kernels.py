@@ -84,7 +84,7 @@ def spectral():
     rows, rings = make_circles(200_000, noise=0.05, factor=0.4, random_state=0)
     lazy = da.from_array(rows, (100_000, 2))
     theirs = dask_ml.cluster.SpectralClustering(2, gamma=20, random_state=0)
-    models = {US: dc.SpectralClustering(2, random_state=0), "dask-ml": theirs}
+    models = {US: dc.SpectralClustering(2, kernel="rbf", random_state=0), "dask-ml": theirs}
     models[US].fit(rows[:5000])
     seconds, labels = race(
         {name: lambda m=m: np.asarray(m.fit(lazy).labels_) for name, m in models.items()}

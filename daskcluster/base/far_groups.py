@@ -9,11 +9,13 @@ from daskcluster.compute.draws import Shortlist, draw_rows
 from daskcluster.compute.neighbours.linking import linked_sets
 from daskcluster.compute.neighbours.nearest import Queries, nth_squares, weight_within
 from daskcluster.compute.neighbours.tree import Tree
+from daskcluster.compute.rows import strips
 
 _REFERENCE_ROWS = 256
 _COMPANY = 5  # rows that make a group; fewer reference rows hide nothing
 _CANDIDATES = 4096
 _ROWS_EACH = 32
+_STRIP_VALUES = 2**18
 
 
 class Surroundings(NamedTuple):
@@ -36,11 +38,14 @@ class Surroundings(NamedTuple):
         )
 
     def draw_far(self, block: Block, key: int) -> Shortlist:
-        queries = Queries.among(block.rows)
-        n_near = weight_within(self.tree, None, queries, self.reach, float(_COMPANY))
-        far = queries.numbers[n_near < _COMPANY]
         chances = np.zeros(len(block.rows))
-        chances[far] = self._remoteness(block.rows[far]) ** 2
+        for span in strips(block.rows, _STRIP_VALUES):
+            rows = np.array(block.rows[span], np.float64)
+            places = np.arange(len(rows), dtype=np.int32)  # so small a tree needs no good order
+            queries = Queries(rows, places, places)
+            is_far = weight_within(self.tree, None, queries, self.reach, float(_COMPANY)) < _COMPANY
+            if is_far.any():
+                chances[span][is_far] = self._remoteness(rows[is_far]) ** 2
         return draw_rows(block, chances, _CANDIDATES, key)
 
     def grouped(self, far: Shortlist, limit: int) -> Shortlist:

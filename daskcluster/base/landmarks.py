@@ -65,6 +65,8 @@ def draw_landmarks(
     def gather() -> Shortlist:
         seeks = columns is None and prepared.is_revised
         around = Surroundings.of(prepared.pilot) if seeks else None
+        if around and prepared.frame.metric.cosine and around.reach >= 4:
+            around = None  # no two unit rows are that far apart
         key = stream(prepared.seed, Purpose.LANDMARKS)
         drawn, *far = prepared.dataset.reduce(
             "gather-landmarks", _draw, n_landmarks, key, columns, around, combine=merge_each

@@ -153,9 +153,8 @@ class DBSCANMethod(NeighbourMethod):
     def _keeping(prepared: Prepared, n_cores: int) -> tuple[float, int]:
         """Return the share of the core rows that the model keeps, and the key that draws them."""
         share = _KEPT_VALUES / max(n_cores * prepared.n_features, 1)
-        return 1.0 if prepared.samples.in_memory else share, stream(
-            prepared.seed, Purpose.LANDMARKS
-        )
+        key = stream(prepared.seed, Purpose.LANDMARKS)
+        return 1.0 if prepared.samples.in_memory else share, key
 
     def rule(self, fitted: Fitted) -> NearestRule:
         n_kept, n_features = fitted["landmarks_"].shape
