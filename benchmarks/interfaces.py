@@ -41,7 +41,7 @@ JOBS = {
         **OUT
     ),
     f"kernel-kmeans {ROWS} --k 8": fit(dc.KernelKMeans),
-    f"spectral {ROWS} --k 8": fit(dc.SpectralClustering),
+    f"spectral {ROWS} --k 8 --kernel rbf": fit(dc.SpectralClustering, kernel="rbf"),
     f"max-margin {ROWS} --k 8": fit(dc.MaxMarginClustering),
     f"subspace {ROWS} --k 8": fit(dc.SubspaceClustering),
     f"predict run.zarr {ROWS}": lambda: dc.load("run.zarr").write_labels(ROWS, **OUT),

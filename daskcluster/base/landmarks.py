@@ -1,6 +1,7 @@
 """The base of methods that solve a gathered block of rows, and label the rest by a rule."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -92,8 +93,18 @@ def unnormalised_rows(prepared: Prepared, numbers: np.ndarray, omits: bool) -> n
     """Read these rows again as float64, at their own lengths."""
     dataset = Dataset(prepared.samples.data, passes=False)
     dataset.transform("preprocess", Cleaning(prepared.preprocessing, omits, False).apply)
-    parts = dataset.reduce("gather-landmarks", _numbered, numbers, combine=list.__add__)
+    gather = partial(dataset.reduce, "gather-landmarks", _numbered, numbers, combine=list.__add__)
+    parts = once("unnormalised-landmarks", gather)
     return in_row_order(parts)[0].astype(np.float64)
+
+
+def check_distinct(n_distinct: int, n_clusters: int) -> None:
+    if n_distinct < n_clusters:
+        found = "one cluster" if n_distinct == 1 else f"{n_distinct} clusters"
+        raise InputError(
+            f"The rows solved are copies of so few that they form only {found}, not "
+            f"n_clusters={n_clusters}. Ask for fewer."
+        )
 
 
 def labels_of_all(prepared: Prepared, fitted: Fitted) -> np.ndarray:

@@ -111,6 +111,13 @@ def test_defaults_on_the_shape_sets(name, least):
     assert np.mean(family_accuracy.scores_of(name)) >= least
 
 
+@pytest.mark.parametrize("name", ["mixture", "dbscan", "hdbscan"])
+def test_an_unmasked_fill_value_blurs_nothing(name, blobs):
+    rows, groups = blobs
+    model = fresh(name, **({"n_components": 4} if name == "mixture" else {}))
+    assert recovered(model.fit_predict(np.vstack([rows, np.full(4, 1e30)]))[:-1], groups)
+
+
 def test_spectral_follows_spirals_and_ignores_strays(public):
     spiral = public("shapes/spiral")
     assert recovered(fresh("spectral").fit_predict(spiral["X"]), spiral["y"])

@@ -41,7 +41,9 @@ def _plateau(edges: Edges, least_size: float) -> float:
     positive = edges.heights[edges.heights > 0]
     is_repetitive = len(positive) < len(edges.heights) / 2
     lowest = height_of_copies(edges.heights) if is_repetitive else np.quantile(positive, 0.02)
-    steps = np.geomspace(lowest, positive[-1], _STEPS)
+    # Neither near-copies nor a far stray may stretch the steps.
+    highest = min(positive[-1], 100 * np.quantile(positive, _BULK, method="lower"))
+    steps = np.geomspace(max(lowest, np.median(positive) / 100), highest, _STEPS)
     parents = singletons(len(edges.heights) + 1)
     counts = np.zeros(_STEPS, int)
     coverage = np.zeros(_STEPS)

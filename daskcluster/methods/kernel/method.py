@@ -5,7 +5,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from daskcluster.base.landmarks import LandmarkMethod, draw_landmarks, landmark_numbers
+from daskcluster.base.landmarks import (
+    LandmarkMethod,
+    check_distinct,
+    draw_landmarks,
+    landmark_numbers,
+)
 from daskcluster.base.method import Fitted, RowFunction
 from daskcluster.base.preparing import Needs, Prepared
 from daskcluster.compute.draws import Purpose, stream
@@ -123,12 +128,7 @@ class KernelMethod(LandmarkMethod):
             numbers = landmark_numbers(n_rows, n_landmarks, prepared.seed)
             columns = np.concatenate([numbers + i * n_rows for i in range(len(kernels))])
         _, _, numbers, rows = draw_landmarks(prepared, n_landmarks, columns)
-        if (n_distinct := len({row.tobytes() for row in rows})) < self.n_clusters:
-            found = "one cluster" if n_distinct == 1 else f"{n_distinct} clusters"
-            raise InputError(
-                f"The rows solved are copies of so few that they form only {found}, not "
-                f"n_clusters={self.n_clusters}. Ask for fewer."
-            )
+        check_distinct(len({row.tobytes() for row in rows}), self.n_clusters)
         block = KernelBlock(
             rows, numbers, kernels, noise=self.noise, noise_key=stream(prepared.seed, Purpose.NOISE)
         )

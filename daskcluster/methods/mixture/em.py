@@ -15,6 +15,7 @@ from daskcluster.errors import InputError
 from daskcluster.methods.mixture.kernels import Gaussians, moments
 
 _EMPTY = 1e-12  # a share of the weight
+_ROUNDING = 1e-12  # a share of a variance, which keeps a matrix definite beside a far stray
 
 
 @stored_as("Mixture")
@@ -59,7 +60,7 @@ class Form(NamedTuple):
         if self.kind == "tied":
             covariances = np.tile(np.tensordot(weights, covariances, 1), (len(weights), 1, 1))
         variances = np.einsum("kii->ki", covariances) if covariances.ndim == 3 else covariances
-        variances[:] = np.maximum(variances + self.added, self.least)
+        variances[:] = np.maximum(variances * (1 + _ROUNDING) + self.added, self.least)
         if self.kind == "spherical":
             variances[:] = variances.mean(axis=1, keepdims=True)
         return covariances
@@ -80,6 +81,7 @@ def maximise(mixture: Mixture, products: np.ndarray, form: Form) -> Mixture:
     else:
         lower = products[:, :-1, :-1]
         covariances = lower + np.tril(lower, -1).mT - shifts[:, :, None] * shifts[:, None]
+        np.einsum("kii->ki", covariances)[:] += _ROUNDING * shifts**2
     return _refilled(Mixture(weights, mixture.means + shifts, form.impose(weights, covariances)))
 
 

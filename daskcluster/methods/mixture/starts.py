@@ -38,7 +38,7 @@ class Recipe(NamedTuple):
             added = np.full(len(within), float(self.reg_covar))
             return Form(self.covariance_type, added, 0 * added)
         # Groups that lie far apart must not be blurred by their distance.
-        within = np.where(within > 1e-24 * self.variances, within, np.inf)
+        within = np.where(within > 0, within, np.inf)
         added = np.minimum(1e-6 * self.variances, 1e-5 * within)
         added[added == 0] = min(added[added > 0], default=1e-6)
         # No component is narrower than rounding, or it would collapse onto one value.
@@ -64,7 +64,8 @@ def around(
     groups = [gaps[labels == label] for label in range(len(means))]
     variances = np.array([(own**2).sum(axis=0) for own in groups])
     shares = masses / masses.sum()
-    form = recipe.form(shares @ variances)
+    is_real = variances > 1e-26 * means**2  # and not the rounding of a mean
+    form = recipe.form(shares @ (variances * is_real))
     is_diagonal = recipe.covariance_type in ("diag", "spherical")
     covariances = variances if is_diagonal else np.array([own.T @ own for own in groups])
     return Mixture(shares, means, form.impose(shares, covariances)), form

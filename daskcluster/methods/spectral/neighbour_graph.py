@@ -7,12 +7,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
+from daskcluster.base.landmarks import check_distinct
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.neighbours.nearest import Queries, local_dimension, nearest
 from daskcluster.compute.neighbours.spanning import spanning_edges
 from daskcluster.compute.neighbours.tree import Tree
 from daskcluster.compute.stored_types import stored_as
-from daskcluster.errors import InputError
 from daskcluster.methods.spectral.graph_cut import Embedding, embed
 
 N_NEIGHBORS = 15
@@ -86,11 +86,7 @@ def embed_neighbours(
     """Copies of a row are one node. Stray rows are none, or two of them would make a cluster."""
     keys = np.ascontiguousarray(rows + 0.0).view(f"V{rows[0].nbytes}")  # -0 is 0
     _, nodes, copies = np.unique(keys, return_index=True, return_counts=True)
-    if len(nodes) < n_clusters:
-        raise InputError(
-            f"The rows solved are copies of so few that they form only {len(nodes)} cluster(s), "
-            f"not n_clusters={n_clusters}. Ask for fewer."
-        )
+    check_distinct(len(nodes), n_clusters)
     n_neighbors = n_neighbors or min(N_NEIGHBORS, max(2 * len(nodes) // (3 * n_clusters), 2))
     rank = min(max(n_neighbors // 2, 1), len(nodes) - 1)
     tree = Tree.of(rows[nodes])

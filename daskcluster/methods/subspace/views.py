@@ -94,20 +94,21 @@ def _leakiness(units: np.ndarray, n_clusters: int) -> float:
     return float((costs[:n_clusters].sum() + 1e-9) / max(gap, 1e-12))
 
 
-def _centred_on_origin(rows: np.ndarray, lengths: np.ndarray) -> bool:
-    """Tell whether rows run through the origin, or have been scaled to a sphere around it."""
+def _kinds_to_try(rows: np.ndarray, lengths: np.ndarray) -> list[bool]:
+    """Return False if the subspaces may be linear, and True if they may be affine."""
     unevenness = np.log(lengths).std()
-    is_around = np.linalg.norm(rows.mean(axis=0)) < lengths.mean() / 2
-    return bool(unevenness > _UNEVEN_LENGTHS or (is_around and unevenness < _EVEN_LENGTHS))
+    if unevenness > _UNEVEN_LENGTHS:  # they run through the origin
+        return [False]
+    if np.linalg.norm(rows.mean(axis=0)) > lengths.mean() / 2:  # they lie to one side of it
+        return [True]
+    return [False] if unevenness < _EVEN_LENGTHS else [False, True]  # on a sphere, or not
 
 
 def choose_view(rows: np.ndarray, n_clusters: int, affine: Any, seed: int) -> View:
     most = _most_rank(n_clusters)
     some = looked_at(len(rows), n_clusters)
-    kinds = [False, True] if affine == "auto" else [bool(affine)]
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    if affine == "auto" and _centred_on_origin(rows, lengths):
-        kinds = [False]
+    kinds = _kinds_to_try(rows, lengths) if affine == "auto" else [bool(affine)]
     # No long row may decide the axes, and no short one, which is mostly noise.
     evened = rows / np.maximum(lengths, np.median(lengths))
     whites = {
