@@ -9,6 +9,7 @@ import sklearn.cluster
 import sklearnex.cluster
 from datasets import overlapping_groups, picture_patches
 from harness import US, machine_limits, main, race, report, sse
+from superkmeans_peer import by_superkmeans
 
 import daskcluster as dc
 
@@ -28,14 +29,11 @@ def by_faiss(rows, start, n_iter, weights):
     return model.centroids
 
 
-def by_superkmeans(rows, start, n_iter, _):
+def by_flat_superkmeans(rows, start, n_iter, _):
     """It takes no starting centres and no weights, and its pruning is approximate."""
-    import superkmeans  # here, so that other parts run where it cannot be built
-
     every_row = {"sampling_fraction": 1.0, "max_points_per_cluster": len(rows)}
     settings = {"hierarchical": False, "iters": n_iter, "early_termination": False}
-    model = superkmeans.SuperKMeans(*start.shape, **every_row, **settings)
-    return model.train(np.asarray(rows, np.float32))
+    return by_superkmeans(rows, len(start), **every_row, **settings)
 
 
 def race_lloyd(title, rows, n_clusters, n_iter=ITERATIONS, weighted=False):
@@ -45,7 +43,7 @@ def race_lloyd(title, rows, n_clusters, n_iter=ITERATIONS, weighted=False):
         "Elkan": partial(by_estimator, sklearn.cluster.KMeans, algorithm="elkan"),
         "intelex": partial(by_estimator, sklearnex.cluster.KMeans),
         "faiss": by_faiss,
-        "SuperKMeans": by_superkmeans,
+        "SuperKMeans": by_flat_superkmeans,
     }
     if len(rows) * n_clusters > 10**9:
         del contenders["Elkan"]  # it keeps a bound for every row and centre
@@ -55,7 +53,7 @@ def race_lloyd(title, rows, n_clusters, n_iter=ITERATIONS, weighted=False):
         del contenders["SuperKMeans"]
     start = rows[:n_clusters].astype(np.result_type(rows, np.float32))
     fits = {name: partial(fit, rows, start, n_iter, weights) for name, fit in contenders.items()}
-    seconds, centers = race(fits, repeats=5)
+    seconds, centers = race(fits, repeats=3)
     excess = sse(rows, centers[US]) / sse(rows, centers["scikit-learn"]) - 1
     flops, bandwidth = machine_limits()
     rate = (

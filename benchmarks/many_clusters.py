@@ -11,6 +11,7 @@ import numpy as np
 import zarr
 from datasets import nested_topics, picture_patches, sentence_embeddings
 from harness import US, main, race, report, sse
+from superkmeans_peer import by_superkmeans
 
 import daskcluster as dc
 from daskcluster.cli.launch.local import local_workers
@@ -22,15 +23,6 @@ def by_us(rows, k, **settings):
     model = dc.KMeans(k, random_state=0, **settings).fit(rows)
     assert len(model.labels_) == len(rows)
     return model.cluster_centers_
-
-
-def by_superkmeans(rows, k, label, **settings):
-    import superkmeans  # here, so that other parts run where it cannot be built
-
-    model = superkmeans.SuperKMeans(k, rows.shape[1], **settings)
-    centers = model.train(rows)
-    getattr(model, label)(rows, centers)
-    return centers
 
 
 def warm_up():
@@ -55,7 +47,7 @@ def race_hierarchy(title, rows, k, repeats=3, flat_share=1.0):
     flat = by_superkmeans(rows, k, "assign", hierarchical=False, sampling_fraction=flat_share)
     ours, theirs, best = (
         sse(rows[:: 1 + len(rows) // 500_000 * 5], c)
-        for c in (centers[US], centers["exact labels"], flat)
+        for c in (centers[US], centers["exact labels"], flat.result)
     )
     print(f"  our SSE is {ours / theirs - 1:+.1%} on theirs, and {ours / best - 1:+.1%} on flat's")
 
