@@ -1,8 +1,8 @@
 """The innermost steps on a tile: 16 rows, one in each lane, stored word by word.
 
 A word is one float32 or two int16. Centres' words are broadcast, so a tile can meet any list of
-centres at full speed. Words of int16 go in twos, each two vectors holding two words of eight rows,
-so that one broadcast serves two products.
+centres at full speed. Under AVX-512, words of int16 go in twos, each two vectors holding two words
+of eight rows, so that one broadcast serves two products.
 
 A score is a squared distance, lowered by what rounding can have added:
 
@@ -36,6 +36,8 @@ _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
 # Enough centres to keep the multipliers busy, and few enough that their sums stay in registers.
 BATCH = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
+# Elsewhere a vector is several registers, which share a broadcast already.
+_IN_TWOS = "+avx512f" in _FEATURES
 
 
 @intrinsic
@@ -70,11 +72,17 @@ def _quads(pattern: tuple[int, ...]) -> list[int]:
     return [quad + lane for quad in range(0, LANES, 4) for lane in pattern]
 
 
+def _split_quads(builder: Any, left: Any, right: Any) -> list[Any]:
+    """Emit the even lanes of two vectors, and the odd ones, quad by quad."""
+    patterns = (0, 2, LANES, LANES + 2), (1, 3, LANES + 1, LANES + 3)
+    return [emit.shuffle(builder, left, right, _quads(pattern)) for pattern in patterns]
+
+
 @helper
 def word_at(tiles: np.ndarray, row: int, word: int) -> Any:
     tile = row // LANES
     lane = row % LANES
-    if is_paired(tiles):
+    if _IN_TWOS and is_paired(tiles):
         word, lane = word & ~1 | lane >> 1 & 1, lane & ~3 | lane << 1 & 2 | word & 1
     return tiles[np.uintp(tile), np.uintp(word), np.uintp(lane)]
 
@@ -88,30 +96,38 @@ def _add_products(
     context: Any, builder: Any, tiles: Any, tile: Any, centers: list[Any], firsts: list[Any]
 ) -> list[Any]:
     """Emit each of `firsts` plus the tile's dot products with the words that a centre points to."""
-    at = partial(emit.address, context, builder, *tiles)
     number = tile.type
     paired = tiles[0].dtype == types.int32
     vector = firsts[0].type
-    step, unit = (2, ir.IntType(64)) if paired else (1, _FLOAT)
+    in_twos = paired and _IN_TWOS
+    step, unit = (2, ir.IntType(64)) if in_twos else (1, vector.element)
     multiply_add = _paired_fma if paired else lambda b, *terms: emit.lanewise(b, "fmuladd", *terms)
     sums = [[cgutils.alloca_once_value(builder, first) for _ in range(step)] for first in firsts]
-    n_words = emit.axis_length(context, builder, *tiles, axis=1)
-    builder.assume(builder.icmp_signed(">", n_words, number(0)))
-    with cgutils.for_range_slice(builder, number(0), n_words, number(step)) as (word, _):
-        words = [builder.add(word, number(offset)) for offset in range(step)]
-        rows = [emit.load_lanes(builder, at(tile, each), vector.element) for each in words]
-        for each in words:
-            emit.prefetch(builder, at(builder.add(tile, number(1)), each), cache_level=2)
+    own, following = (
+        emit.address(context, builder, *tiles, builder.add(tile, number(ahead))) for ahead in (0, 1)
+    )
+
+    def add_words(word: Any) -> None:
+        places = [builder.mul(builder.add(word, number(i)), number(LANES)) for i in range(step)]
+        rows = [emit.load_lanes(builder, builder.gep(own, [at]), vector.element) for at in places]
+        for at in places:
+            emit.prefetch(builder, builder.gep(following, [at]), cache_level=2)
         for center, kept in zip(centers, sums, strict=True):
             value = builder.load(builder.bitcast(builder.gep(center, [word]), unit.as_pointer()))
             value = builder.bitcast(emit.splat(builder, value, LANES // step), vector)
             for part, total in zip(rows, kept, strict=True):
                 builder.store(multiply_add(builder, part, value, builder.load(total)), total)
+
+    n_words = emit.axis_length(context, builder, *tiles, axis=1)
+    builder.assume(builder.icmp_signed(">", n_words, number(0)))
+    n_each = 2 if paired else 1  # pairs come in an even number
+    with cgutils.for_range_slice(builder, number(0), n_words, number(n_each)) as (word, _):
+        for offset in range(0, n_each, step):
+            add_words(builder.add(word, number(offset)))
     totals = [list(map(builder.load, kept)) for kept in sums]
-    if not paired:
+    if not in_twos:
         return [total for (total,) in totals]
-    halves = _quads((0, 2, LANES, LANES + 2)), _quads((1, 3, LANES + 1, LANES + 3))
-    return [builder.add(*(emit.shuffle(builder, a, b, half) for half in halves)) for a, b in totals]
+    return [builder.add(*_split_quads(builder, *pair)) for pair in totals]
 
 
 class Probe(NamedTuple):
@@ -182,6 +198,19 @@ def rank_batch(_: Any, ranking: Any, listed: Any, start: Any, scores: Any) -> An
     return ranking(ranking, listed, types.intp, scores), write
 
 
+def _least_of_each(builder: Any, vectors: list[Any]) -> Any:
+    """Emit the least lane, as unsigned, of each of two or four vectors."""
+
+    def lesser(left: Any, right: Any) -> Any:
+        return builder.select(builder.icmp_unsigned("<", left, right), left, right)
+
+    def merged(left: Any, right: Any) -> Any:
+        return lesser(*_split_quads(builder, left, right))
+
+    quads = merged(merged(*vectors[:2]), merged(*vectors[-2:]))
+    return emit.fold_halves(builder, quads, lesser, n_left=len(vectors))
+
+
 @intrinsic
 def find_gaps(_: Any, scores: Any, start: Any, limit: Any, gaps: Any) -> Any:
     """Set `gaps[start:start + BATCH]` to the least by which each row of `scores` exceeds `limit`.
@@ -195,10 +224,9 @@ def find_gaps(_: Any, scores: Any, start: Any, limit: Any, gaps: Any) -> Any:
         rows = _rows_of(context, builder, scores, *args[:2])
         excess = (builder.fsub(emit.load_lanes(builder, row, _FLOAT), args[2]) for row in rows)
         vectors = [builder.bitcast(vector, _INTS) for vector in excess]
-        for _ in range(LANES.bit_length() - 1):
-            pairs = zip(*emit.split_lanes(builder, vectors), strict=True)
-            vectors = [builder.select(builder.icmp_unsigned("<", *pair), *pair) for pair in pairs]
-        emit.store_lanes(builder, vectors[0], at(gaps, args[3], start))
+        for first in range(0, BATCH, 4):
+            least = _least_of_each(builder, vectors[first : first + 4])
+            emit.store_lanes(builder, least, at(gaps, args[3], builder.add(start, start.type(first))))
 
     return types.void(scores, types.intp, FLOATS, gaps), write
 
@@ -225,6 +253,6 @@ def transpose_words(_: Any, words: Any, first: Any, tile: Any) -> Any:
                     pairs = _quads((low, high, low + 1, high + 1))
                     place = at(tile, args[2], builder.add(word, first.type(half)))
                     both = emit.shuffle(builder, vectors[offset], vectors[offset + 1], pairs)
-                    emit.store_lanes(builder, both, place)
+                    emit.store_lanes(builder, both if _IN_TWOS else vectors[offset + half], place)
 
     return types.void(words, types.intp, tile), write

@@ -56,12 +56,16 @@ def split_lanes(builder: Any, vectors: list[Any]) -> tuple[list[Any], list[Any]]
     return even, odd
 
 
-def fold_lanes(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    """Combine the lanes by halves, so that every CPU rounds alike."""
-    while half := vector.type.count // 2:
+def fold_halves(builder: Any, vector: Any, combine: Callable[[Any, Any], Any], n_left: int) -> Any:
+    while (half := vector.type.count // 2) >= n_left:
         low = shuffle(builder, vector, vector, range(half))
         vector = combine(low, shuffle(builder, vector, vector, range(half, 2 * half)))
-    return builder.extract_element(vector, INT32(0))
+    return vector
+
+
+def fold_lanes(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine the lanes by halves, so that every CPU rounds alike."""
+    return builder.extract_element(fold_halves(builder, vector, combine, 1), INT32(0))
 
 
 def extreme(builder: Any, comparison: str, left: Any, right: Any) -> Any:
