@@ -6,10 +6,14 @@ import numpy as np
 
 from daskcluster.compute.cpu import sparse_kernels
 from daskcluster.compute.cpu.minkowski import assigned_costs, nearest_and_costs
+from daskcluster.compute.cpu.panels import fill_panel, four_squares
 from daskcluster.compute.cpu.totals import weights_or_empty
 from daskcluster.compute.rows import is_sparse
-from daskcluster.compute.simd.jit import compiled, frozen
-from daskcluster.compute.simd.loads import pad_columns, squared_distance
+from daskcluster.compute.simd.emit import LANES
+from daskcluster.compute.simd.jit import compiled, frozen, helper
+from daskcluster.compute.simd.loads import NARROW, pad_columns, padded, squared_distance, store
+from daskcluster.compute.simd.masks import exceeds, lowest_bit, not_above, where
+from daskcluster.compute.simd.vectors import broadcast, fma, greater, lesser
 from daskcluster.compute.stored_types import stored_as
 
 
@@ -44,23 +48,54 @@ def squared_lengths(rows: np.ndarray) -> np.ndarray:
     return assigned_squares(rows, np.zeros(len(rows), np.int32), np.zeros((1, rows.shape[1])))
 
 
+@helper
+def _nearest(rows: np.ndarray, row: int, centers: np.ndarray) -> int:
+    label = -1
+    least = np.inf
+    for center in range(len(centers)):
+        square = squared_distance(rows, row, centers, center)
+        label += (center - label) * (square < least)  # a branch would be mispredicted
+        least = min(least, square)
+    return label
+
+
+@helper
+def _screen_panel(panel: np.ndarray, centers: np.ndarray, first: int, labels: np.ndarray) -> int:
+    """Label 16 rows; return a bit for each on which sums in another order might disagree."""
+    nearest = broadcast(0.0)
+    best = second = broadcast(np.inf)
+    for start in range(0, len(centers), 4):
+        for offset, squares in enumerate(four_squares(panel, centers, start)):
+            if start + offset < len(centers):
+                nearest = where(exceeds(best, squares), broadcast(start + offset), nearest)
+                second = lesser(greater(squares, best), second)
+                best = lesser(squares, best)
+    store(labels, 0, first, nearest)
+    return not_above(second, fma(best, broadcast(1 + 1e-9), broadcast(1e-290)))
+
+
 @compiled
-def _fill_nearest(rows: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> None:
-    for row in range(len(rows)):
-        label = -1
-        least = np.inf
-        for center in range(len(centers)):
-            square = squared_distance(rows, row, centers, center)
-            label += (center - label) * (square < least)  # a branch would be mispredicted
-            least = min(least, square)
-        labels[row] = label
+def _fill_nearest(
+    rows: np.ndarray, centers: np.ndarray, panel: np.ndarray, labels: np.ndarray
+) -> None:
+    for first in range(0, len(rows), LANES):
+        n_lanes = min(len(rows) - first, LANES)
+        unsure = (1 << n_lanes) - 1
+        # Otherwise, turning the rows costs more than it saves.
+        if n_lanes > 4 and (len(centers) > 3 or rows.shape[1] <= NARROW):
+            fill_panel(rows, first, panel)
+            unsure &= _screen_panel(panel, centers, first, labels)
+        while unsure:
+            row = first + lowest_bit(unsure)
+            labels[0, row] = _nearest(rows, row, centers)
+            unsure &= unsure - 1
 
 
 def nearest_directly(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Return each row's nearest centre as (n_rows,) int32, or -1 if the row is not finite."""
-    labels = np.empty(len(rows), np.int32)
-    _fill_nearest(frozen(rows), pad_columns(centers), labels)
-    return labels
+    labels = np.empty((1, padded(len(rows))), np.int32)
+    _fill_nearest(frozen(rows), pad_columns(centers), np.empty((rows.shape[1], LANES)), labels)
+    return labels[0, : len(rows)]
 
 
 @compiled

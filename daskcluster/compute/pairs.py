@@ -4,23 +4,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskcluster.compute.cpu.minkowski import power
+from daskcluster.compute.cpu.panels import PRODUCTS as PRODUCTS
+from daskcluster.compute.cpu.panels import four_costs
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.simd.emit import LANES
-from daskcluster.compute.simd.jit import compiled, frozen, helper
-from daskcluster.compute.simd.loads import aligned_zeros, as_panels, load, padded, store
+from daskcluster.compute.simd.jit import compiled, frozen
+from daskcluster.compute.simd.loads import (
+    aligned_zeros,
+    as_panels,
+    load,
+    padded,
+    store,
+    widen_range,
+)
+from daskcluster.compute.simd.powers import exponential, power
 from daskcluster.compute.simd.vectors import (
-    absolute,
     broadcast,
-    exponential,
     fma,
-    greater,
-    lesser,
     square_root,
 )
 from daskcluster.compute.slices import in_slices
 
-PRODUCTS = 0.0  # in place of p: dot products rather than distances
 _SUM, _LEAST, _GREATEST = range(3)
 
 
@@ -31,48 +35,6 @@ class Neighbourhood(NamedTuple):
     other_mean: np.ndarray  # the least mean distance to another cluster
     other_least: np.ndarray  # with `extremes`: the distance to the nearest row of another cluster
     own_greatest: np.ndarray  # with `extremes`: the distance to the farthest row of its own
-
-
-@helper
-def _add_cost(sums: np.ndarray, gap: np.ndarray, p: float) -> np.ndarray:
-    return sums + (absolute(gap) if p == 1 else power(absolute(gap), p))
-
-
-@helper
-def four_costs(panel: np.ndarray, rows: np.ndarray, first: int, p: float) -> tuple:
-    """Return the costs between the panel's 16 rows and four rows, repeating the very last."""
-    last = len(rows) - 1
-    w = rows[first]
-    x = rows[min(first + 1, last)]
-    y = rows[min(first + 2, last)]
-    z = rows[min(first + 3, last)]
-    a = b = c = d = broadcast(0.0)
-    if p == 2:
-        for i in range(len(panel)):
-            lanes = load(panel, i, 0)
-            e = lanes - broadcast(w[i])
-            f = lanes - broadcast(x[i])
-            g = lanes - broadcast(y[i])
-            h = lanes - broadcast(z[i])
-            a = fma(e, e, a)
-            b = fma(f, f, b)
-            c = fma(g, g, c)
-            d = fma(h, h, d)
-    elif p == PRODUCTS:
-        for i in range(len(panel)):
-            lanes = load(panel, i, 0)
-            a = fma(lanes, broadcast(w[i]), a)
-            b = fma(lanes, broadcast(x[i]), b)
-            c = fma(lanes, broadcast(y[i]), c)
-            d = fma(lanes, broadcast(z[i]), d)
-    else:
-        for i in range(len(panel)):
-            lanes = load(panel, i, 0)
-            a = _add_cost(a, lanes - broadcast(w[i]), p)
-            b = _add_cost(b, lanes - broadcast(x[i]), p)
-            c = _add_cost(c, lanes - broadcast(y[i]), p)
-            d = _add_cost(d, lanes - broadcast(z[i]), p)
-    return a, b, c, d
 
 
 @compiled
@@ -101,8 +63,7 @@ def _visit_pairs(
                 for cluster in clusters[first + offset]:
                     store(sums, cluster, 0, fma(distances, weight, load(sums, cluster, 0)))
                     if extremes:
-                        store(least, cluster, 0, lesser(distances, load(least, cluster, 0)))
-                        store(greatest, cluster, 0, greater(distances, load(greatest, cluster, 0)))
+                        widen_range(least, greatest, cluster, 0, distances)
 
 
 class Labelled(NamedTuple):

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_score
 
 import daskcluster as dc
+from daskcluster.compute.cpu.minkowski import nearest_and_costs
 from daskcluster.engine import blocking, dataset
 
 METRICS = [("euclidean", None), ("cosine", None), ("manhattan", None)]
@@ -130,3 +131,23 @@ def test_the_rows_nearest_each_centre(blobs, lazy, tmp_path):
     assert_array_equal(nearest.row, expected)
     assert_array_equal(nearest.name, table.index[expected])
     assert len(model.nearest_rows(table[:5], 9)) == 5
+
+
+@pytest.mark.parametrize("p", [1.01, 1.7, 7.3])
+def test_fractional_powers_hold_at_any_size(p):
+    rows = np.append(10 ** np.random.default_rng(0).uniform(-38, 38, 5000), [0, 1, 2**0.5])[:, None]
+    labels, costs = nearest_and_costs(rows, np.zeros((1, 1)), p)
+    assert_allclose(costs, rows**p, rtol=1e-12)
+    assert (labels == 0).all()
+    labels, _ = nearest_and_costs(np.array([[np.inf], [np.nan], [1e308]]), np.zeros((1, 1)), p)
+    assert (labels == -1).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_medians_are_exact_however_far_they_move(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(400 + seed, 20)) * 10.0 ** rng.integers(-8, 8, 20)
+    rows[:, ::3] = rng.integers(4, size=rows[:, ::3].shape)
+    start = np.median(rows, axis=0) + rng.normal(size=20) * 10.0 ** rng.integers(-9, 9, 20)
+    model = dc.KMeans(1, metric="manhattan", init=start[None], max_iter=1).fit(rows)
+    assert_array_equal(model.cluster_centers_[0], np.median(rows, axis=0))

@@ -20,7 +20,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from daskcluster.compute.simd import emit
@@ -31,13 +30,11 @@ from daskcluster.compute.simd.vectors import FLOATS, Vector
 _FLOAT = ir.FloatType()
 _FLOATS = ir.VectorType(_FLOAT, LANES)
 _INTS = ir.VectorType(INT32, LANES)
-_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 
-HAS_PAIRED_PRODUCTS = _TRIPLE.startswith("x86")
+HAS_PAIRED_PRODUCTS = emit.IS_X86
 # Enough centres to keep the multipliers busy, and few enough that their sums stay in registers.
-BATCH = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES or "x86" not in _TRIPLE else 2
-# Elsewhere a vector is several registers, which share a broadcast already.
-_IN_TWOS = "+avx512f" in _FEATURES
+BATCH = 8 if emit.HAS_WIDE_REGISTERS else 4 if emit.HAS_AVX or not emit.IS_X86 else 2
+_IN_TWOS = emit.HAS_WIDE_REGISTERS  # elsewhere a vector's several registers share a broadcast
 
 
 @intrinsic
@@ -226,7 +223,8 @@ def find_gaps(_: Any, scores: Any, start: Any, limit: Any, gaps: Any) -> Any:
         vectors = [builder.bitcast(vector, _INTS) for vector in excess]
         for first in range(0, BATCH, 4):
             least = _least_of_each(builder, vectors[first : first + 4])
-            emit.store_lanes(builder, least, at(gaps, args[3], builder.add(start, start.type(first))))
+            place = at(gaps, args[3], builder.add(start, start.type(first)))
+            emit.store_lanes(builder, least, place)
 
     return types.void(scores, types.intp, FLOATS, gaps), write
 

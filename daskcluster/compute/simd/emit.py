@@ -5,9 +5,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 
 LANES = 16
 INT32 = ir.IntType(32)
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+IS_X86 = _TRIPLE.startswith("x86")
+HAS_AVX = "+avx" in _FEATURES
+HAS_WIDE_REGISTERS = "+avx512f" in _FEATURES  # 32 of them, each for 16 float32
 
 
 def plainly(write: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,7 +13,15 @@ from numba.extending import intrinsic
 from daskcluster.compute.simd import emit
 from daskcluster.compute.simd.emit import INT32, LANES
 from daskcluster.compute.simd.jit import helper
-from daskcluster.compute.simd.vectors import DOUBLES, ROUNDER, broadcast, total
+from daskcluster.compute.simd.vectors import (
+    DOUBLES,
+    ROUNDER,
+    Vector,
+    broadcast,
+    greater,
+    lesser,
+    total,
+)
 
 NARROW = 4  # up to so many features, single numbers are faster than vectors
 
@@ -92,6 +100,8 @@ def store(_: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
         *place, vector = args
         if array.dtype == types.float32:
             vector = builder.fptrunc(vector, ir.VectorType(ir.FloatType(), LANES))
+        elif array.dtype == types.int32:
+            vector = builder.fptosi(vector, ir.VectorType(INT32, LANES))
         elif array.dtype == types.int16:
             shifted = builder.fadd(vector, vector.type([ROUNDER] * LANES))
             bits = builder.bitcast(shifted, ir.VectorType(ir.IntType(64), LANES))
@@ -99,6 +109,14 @@ def store(_: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
         emit.store_lanes(builder, vector, emit.address(context, builder, array, *place))
 
     return types.void(array, types.intp, types.intp, DOUBLES), write
+
+
+@helper
+def widen_range(lows: np.ndarray, highs: np.ndarray, row: int, column: int, values: Vector) -> None:
+    """Make the range at `[row, column:column + 16]` take in the values that are not NaN."""
+    zero = broadcast(0.0)  # or LLVM would choose masked stores, which crawl on AMD's CPUs
+    store(lows, row, column, lesser(values, load(lows, row, column)) + zero)
+    store(highs, row, column, greater(values, load(highs, row, column)) + zero)
 
 
 @intrinsic

@@ -4,7 +4,6 @@ LLVM splits each vector into whatever registers the CPU has, so the layout of da
 everywhere. Arrays given to these operations must be C-contiguous, and indices are not checked.
 """
 
-import math
 import operator
 from functools import partial
 from typing import Any
@@ -102,30 +101,6 @@ def highest(_: Any, values: Any) -> Any:
     return values.dtype(values), emit.plainly(write)
 
 
-@intrinsic
-def exponential(_: Any, values: Any) -> Any:
-    """Return exp(x) for x <= 0, to about 1e-14; exactly 0 below -700, and NaN for NaN."""
-
-    def write(builder: Any, x: Any) -> Any:
-        def constant(value: float) -> Any:
-            return x.type([value] * LANES)
-
-        multiply_add = partial(emit.lanewise, builder, "fmuladd")
-        # x = n log(2) + rest. The exponent's bias rides along, ready to be shifted into place.
-        rounder = constant(ROUNDER + 1023)
-        shifted = multiply_add(x, constant(1 / math.log(2)), rounder)
-        rest = multiply_add(builder.fsub(shifted, rounder), constant(-math.log(2)), x)
-        series = constant(1 / math.factorial(12))
-        for order in reversed(range(12)):
-            series = multiply_add(series, rest, constant(1 / math.factorial(order)))
-        bits = builder.bitcast(shifted, ir.VectorType(ir.IntType(64), LANES))
-        power = builder.bitcast(builder.shl(bits, bits.type([52] * LANES)), x.type)
-        tiny = builder.fcmp_ordered("<", x, constant(-700))
-        return builder.select(tiny, constant(0), builder.fmul(series, power))
-
-    return DOUBLES(DOUBLES), emit.plainly(write)
-
-
 def _define(write: Any) -> Any:
     """Make an operation on vectors of one type from `write(builder, *vectors)`."""
 
@@ -157,7 +132,6 @@ def _define_operator(symbol: Any, write: Any) -> None:
 absolute = _define_function("fabs")
 square_root = _define_function("sqrt")
 fma = _define_function("fmuladd")
-raised = _define_function("pow")
 lesser = _define(lambda builder, *pair: emit.extreme(builder, "<", *pair))
 greater = _define(lambda builder, *pair: emit.extreme(builder, ">", *pair))
 _define_operator(operator.add, ir.IRBuilder.fadd)

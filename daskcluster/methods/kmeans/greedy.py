@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from daskcluster.compute.cpu.panels import four_squares
 from daskcluster.compute.cpu.sparse_kernels import products
 from daskcluster.compute.distances import squared_lengths
-from daskcluster.compute.pairs import four_costs
 from daskcluster.compute.rows import dense, is_sparse
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, helper
@@ -31,7 +31,7 @@ def _best_trial(
     for panel in range(len(panels)):
         before = load(squares, len(trials), panel * LANES)
         for first in range(0, len(trials), 4):
-            for offset, costs in enumerate(four_costs(panels[panel], trials, first, 2.0)):
+            for offset, costs in enumerate(four_squares(panels[panel], trials, first)):
                 if first + offset < len(trials):
                     store(squares, first + offset, panel * LANES, lesser(costs, before))
     best = 0

@@ -5,18 +5,29 @@ other minimisers by Newton's method inside a shrinking bracket.
 """
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from daskcluster.compute.block import Block, Rows
-from daskcluster.compute.cpu.minkowski import bin_values, cost_slopes, merge_bins
+from daskcluster.compute.cpu.medians import (
+    GREATEST,
+    LEAST,
+    WEIGHT,
+    bin_values,
+    merge_bins,
+    narrow_brackets,
+)
+from daskcluster.compute.cpu.minkowski import cost_slopes
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
+from daskcluster.compute.simd.jit import frozen
 from daskcluster.compute.sums import ExactSum
 
 Starts = Sequence[tuple[Hashable, np.ndarray]]
 _MOST_BINS = 2**21  # for one run
 _MOST_PASSES = 200
+_FIRST_REACH = 1 / 32  # in the frame's units
 
 
 def _bin_block(
@@ -35,67 +46,64 @@ def _merge_all(left: list[np.ndarray], right: list[np.ndarray]) -> list[np.ndarr
 def _slope_block(
     block: Block, frame: ReferenceFrame, starts: Starts, guesses: Any
 ) -> list[ExactSum]:
-    p = frame.metric.p
+    kind = frame.metric.p, frame.has_ties
     return [
-        cost_slopes(block.rows, block.weights, block.nearest(centers, frame, key), guess, p)
+        cost_slopes(block.rows, block.weights, block.nearest(centers, frame, key), guess, *kind)
         for (key, centers), guess in zip(starts, guesses, strict=True)
     ]
 
 
 class _MedianSearch:
-    def __init__(self, weights: np.ndarray, brackets: np.ndarray, start: np.ndarray) -> None:
-        self.brackets = brackets
-        self.centers = start.copy()
-        self.wanted = np.broadcast_to(weights / 2, start.shape).copy()  # weight below the median
-        self.rounding = 1e-12 * self.wanted
-        self.open = weights > 0 * start
-        self.n_bins = int(np.clip(_MOST_BINS // start.size, 4, 32))
+    """The first bracket is a guess around the start, since a median seldom moves far."""
 
-    def request(self) -> tuple[np.ndarray, int]:
-        return np.where(self.open[..., None], self.brackets, np.inf), self.n_bins
+    def __init__(self, start: np.ndarray, frame: ReferenceFrame) -> None:
+        self.centers = start.copy()
+        self.brackets = start[..., None] + np.array([-1, 1]) * _FIRST_REACH / frame.scale
+        self.passed = np.zeros(start.shape)
+        self.n_bins = min(max(_MOST_BINS // start.size, 4), 32)
+        self.weights = np.empty(0)
+
+    @property
+    def is_open(self) -> bool:
+        return bool((self.brackets[..., 0] < np.inf).any())
+
+    def request(self) -> tuple[np.ndarray, int, bool]:
+        return self.brackets.copy(), self.n_bins, len(self.weights) == 0
 
     def narrow(self, bins: np.ndarray) -> None:
-        weights = bins[..., 0]
-        cumulative = bins[..., 0].cumsum(axis=-1)
-
-        def first_bin(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            reached = (cumulative >= np.minimum(weight, cumulative[..., -1])[..., None]) & (
-                weights > 0
-            )
-            index = (*np.indices(weight.shape), reached.argmax(axis=-1))
-            return bins[index], cumulative[index] - weights[index]
-
-        (lower, before), (upper, _) = (
-            first_bin(self.wanted + sign * self.rounding) for sign in (-1, 1)
-        )
-        # Half the weight ends exactly between two bins, or one value is left.
-        found = self.open & (lower[..., 2] <= upper[..., 1])
-        self.centers[found] = (lower[found, 2] + upper[found, 1]) / 2
-        self.open &= ~found
-        self.brackets = lower[..., 1:]
-        self.wanted = self.wanted - before
+        if len(self.weights) == 0:
+            self.weights = bins[:, 0, :, WEIGHT].sum(axis=1)
+        narrow_brackets(frozen(bins), self.weights / 2, self.passed, self.brackets, self.centers)
 
 
 class _RootSearch:
-    def __init__(self, weights: np.ndarray, brackets: np.ndarray, start: np.ndarray) -> None:
-        filled = weights > 0 * start
-        self.low, self.high = (np.where(filled, brackets[..., end], start) for end in range(2))
+    def __init__(self, start: np.ndarray, whole: np.ndarray, p: float) -> None:
+        """`whole` has one bin of all values for each (cluster, feature)."""
+        self.p = p
+        self.weights = whole[:, 0, WEIGHT]
+        filled = whole[..., WEIGHT] > 0
+        self.low = np.where(filled, whole[..., LEAST], start)
+        self.high = np.where(filled, whole[..., GREATEST], start)
         self.centers = start.clip(self.low, self.high)
         self.open = self.low < self.high
         self.close_enough = 1e-13 * (self.high - self.low) + 1e-15 * np.abs(self.centers)
         self.last_slope = np.full(start.shape, np.inf)
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self.open.any())
+
     def request(self) -> np.ndarray:
         return self.centers
 
-    def narrow(self, slopes: np.ndarray) -> None:
-        (slope, size, curvature) = slopes
+    def narrow(self, slopes: ExactSum) -> None:
+        slope, size, curvature = slopes.value
         centers = self.centers
         self.low = np.where(slope < 0, centers, self.low)
         self.high = np.where(slope > 0, centers, self.high)
         self.open &= (np.abs(slope) > 1e-10 * size) & (self.high - self.low > self.close_enough)
         with np.errstate(divide="ignore", invalid="ignore"):
-            newton = centers - slope / curvature
+            newton = centers - slope / (curvature * (self.p - 1))
         trusted = (self.low < newton) & (newton < self.high) & (np.abs(slope) < self.last_slope / 2)
         self.centers = np.where(
             self.open, np.where(trusted, newton, (self.low + self.high) / 2), centers
@@ -103,29 +111,32 @@ class _RootSearch:
         self.last_slope = np.where(trusted, np.abs(slope), np.inf)
 
 
+def _root_searches(rows: Rows, frame: ReferenceFrame, starts: Starts) -> list[_RootSearch]:
+    # Every value lies below a bracket at infinity.
+    requests = [(np.full((*centers.shape, 2), np.inf), 0, True) for _, centers in starts]
+    found = rows.reduce("lloyd-step", _bin_block, frame, starts, requests, combine=_merge_all)
+    return [
+        _RootSearch(centers, bins[:, :, 0], frame.metric.p)
+        for (_, centers), bins in zip(starts, found, strict=True)
+    ]
+
+
 def minimise(
     rows: Rows, frame: ReferenceFrame, starts: Starts
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return each start's best centres for its clusters, and those clusters' weights."""
-    everything = [(np.tile([-np.inf, np.inf], (*centers.shape, 1)), 1) for _, centers in starts]
-    extents = rows.reduce("lloyd-step", _bin_block, frame, starts, everything, combine=_merge_all)
-    kind = _MedianSearch if frame.metric.p == 1 else _RootSearch
-    searches = [
-        kind(extent[:, :1, 0, 0], extent[:, :, 0, 1:], centers)
-        for extent, (_, centers) in zip(extents, starts, strict=True)
-    ]
+    searches: Sequence[Any]
+    if frame.metric.p == 1:
+        searches = [_MedianSearch(centers, frame) for _, centers in starts]
+        ask = partial(rows.reduce, "find-medians", _bin_block, frame, combine=_merge_all)
+    else:
+        searches = _root_searches(rows, frame, starts)
+        ask = partial(rows.reduce, "find-minimisers", _slope_block, frame)
     for _ in range(_MOST_PASSES):
-        live = [i for i, search in enumerate(searches) if search.open.any()]
+        live = [i for i, search in enumerate(searches) if search.is_open]
         if not live:
             break
-        arguments = frame, [starts[i] for i in live], [searches[i].request() for i in live]
-        if kind is _MedianSearch:
-            answers = rows.reduce("find-medians", _bin_block, *arguments, combine=_merge_all)
-        else:
-            sums = rows.reduce("find-minimisers", _slope_block, *arguments)
-            answers = [answer.value for answer in sums]
-            for _, _, curvature in answers:
-                curvature *= frame.metric.p - 1
+        answers = ask([starts[i] for i in live], [searches[i].request() for i in live])
         for i, answer in zip(live, answers, strict=True):
             searches[i].narrow(answer)
-    return [(s.centers, extent[:, 0, 0, 0]) for s, extent in zip(searches, extents, strict=True)]
+    return [(search.centers, search.weights) for search in searches]

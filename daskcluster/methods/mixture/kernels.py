@@ -9,10 +9,10 @@ from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, frozen, helper
 from daskcluster.compute.simd.loads import aligned_zeros, load, store
 from daskcluster.compute.simd.masks import below, exceeds, list_bits, where
+from daskcluster.compute.simd.powers import exponential
 from daskcluster.compute.simd.vectors import (
     Vector,
     broadcast,
-    exponential,
     fma,
     greater,
     square_root,
