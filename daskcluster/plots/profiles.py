@@ -83,6 +83,7 @@ def _variables(result: Result) -> dict[str, Any]:
     """Return the centres of each variable, under its name and unit."""
     features = result.features
     cube = features.wrap_centers(result.centers)
+    cube = cube.squeeze(set(features.dims) - {"variable", *_own_dims(result)})
     if "variable" not in cube.dims:
         name = next(iter(result.input_notes.get("variables", ())), "value")
         return {axis_name(name, features.units.get("")): cube}
@@ -91,7 +92,9 @@ def _variables(result: Result) -> dict[str, Any]:
 
 
 def _own_dims(result: Result) -> list[str]:
-    return [dim for dim in result.features.dims if dim != "variable"]
+    """Return those to draw along. Files often keep one of length 1, such as a pressure level."""
+    sizes = zip(result.features.dims, result.features.shape, strict=True)
+    return [dim for dim, size in sizes if dim != "variable" and size > 1]
 
 
 def layout_of(result: Result) -> tuple[str, tuple[float, float]]:
@@ -143,6 +146,7 @@ def _maps(result: Result, ax: Any) -> Any:
     ]
     for ax, title in zip(axes, titles, strict=True):
         ax.set_facecolor(LEFT_OUT)
+        ax.yaxis.set_inverted(y not in cube.coords)  # a picture's rows count from the top
         finish(ax, title, *(axis_name(dim, cube[dim].attrs.get("units")) for dim in (x, y)))
     return axes
 

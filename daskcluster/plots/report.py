@@ -95,6 +95,18 @@ def _overview(table: pd.DataFrame) -> list[str]:
     return [f'<table class="words">{rows}</table>', _paragraph(" ".join(notes), "aside")]
 
 
+def _map(result: Result, samples: Samples | None) -> list[str]:
+    """A saved model holds no labels, so its map is of the rows being described."""
+    if result.labels is not None and len(result.labels.rows.dims) == 2:
+        labels = result.placed_labels()
+    elif samples is not None and len(samples.rows.dims) == 2:
+        labels = result.predict(samples)
+    else:
+        return []
+    draw = partial(plots.label_map, labels, n_clusters=len(result.sizes))
+    return [picture("Map of labels", draw, (11, 5.5))]
+
+
 def _heat_map(effects: pd.DataFrame, title: str) -> str:
     size = min(4 + 0.6 * effects.shape[1], 11), min(2.2 + 0.35 * len(effects), 9)
     return picture(
@@ -216,10 +228,7 @@ def _findings(result: Result, samples: Samples | None, choice: Choice | None) ->
     n_noise = result.fitted.get("n_noise_", 0)
     if samples is not None and not (n_noise and result.has_fitted(samples)):
         n_noise = 0  # the fit's count is not that of other rows
-    parts = [_lead(table, choice, n_noise), *_overview(table)]
-    if result.labels is not None and len(result.labels.rows.dims) == 2:
-        draw = partial(plots.label_map, result.placed_labels(), n_clusters=len(table))
-        parts.append(picture("Map of labels", draw, (11, 5.5)))
+    parts = [_lead(table, choice, n_noise), *_overview(table), *_map(result, samples)]
     return [*parts, *_features(result, table, samples), *_unused(table)]
 
 

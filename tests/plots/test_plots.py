@@ -179,3 +179,27 @@ def test_a_cubes_centres_are_curves_or_maps_on_its_own_axes():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("depth", "value (K)")
     axes = dc.plots.centers(dc.KMeans(2).fit(dc.open_samples(cube, sample_dims="depth")))
     assert [(ax.get_xlabel(), ax.get_xlim()) for ax in axes] == [("lon", (99.5, 104.5))] * 3
+
+
+def test_a_single_level_does_not_keep_centres_from_being_maps():
+    values = np.random.default_rng(0).normal(size=(9, 1, 4, 5))
+    coords = {"time": range(9), "pressure": [500], "lat": np.arange(4.0), "lon": np.arange(5.0)}
+    model = dc.KMeans(2).fit(dc.open_samples(xr.DataArray(values, coords), sample_dims="time"))
+    mean, *_ = axes = dc.plots.centers(model)
+    assert [(ax.get_ylabel(), ax.get_ylim()) for ax in axes] == [("lat", (-0.5, 3.5))] * 3
+    assert_allclose(mean.collections[0].get_array(), values.mean(axis=0)[0])
+
+
+def test_the_centres_of_pictures_are_upright():
+    values = np.random.default_rng(0).normal(size=(9, 4, 5))
+    pictures = xr.DataArray(values, dims=["picture", "row", "column"])
+    axes = dc.plots.centers(dc.KMeans(2).fit(dc.open_samples(pictures, sample_dims="picture")))
+    assert [(ax.get_ylabel(), ax.get_ylim()) for ax in axes] == [("row", (3.5, -0.5))] * 3
+
+
+def test_the_report_of_a_saved_model_maps_the_rows_given(blobs, tmp_path):
+    cube = xr.DataArray(blobs[0].reshape(20, 30, 4), dims=["y", "x", "band"])
+    rows = dc.open_samples(cube, sample_dims=["y", "x"])
+    dc.KMeans(3).fit(rows).save(tmp_path / "model.zarr")
+    dc.write_report(tmp_path / "model.zarr", tmp_path / "model.html", rows)
+    assert "Map of labels" in (tmp_path / "model.html").read_text(encoding="utf-8")
