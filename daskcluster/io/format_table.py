@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from daskcluster.errors import InputError
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.output_path import OutputPath
-from daskcluster.io.paths import AnyPath, FileSet, existing, is_url, public, suffix
+from daskcluster.io.paths import AnyPath, FileSet, existing, is_url, is_zipped_zarr, public, suffix
 
 
 class Format(NamedTuple):
@@ -57,7 +57,7 @@ def format_name(path: AnyPath) -> str:
         return format_name(path.files[0])
     if not is_url(path) and Path(existing(path)).is_dir():
         return _format_of_folder(OutputPath.of(path))
-    if suffix(path) not in _BY_ENDING and not is_url(path):
+    if suffix(path) not in _BY_ENDING and not (is_url(path) or is_zipped_zarr(path)):
         known = ", ".join(own.endings[0] for own in FORMATS.values() if own.endings)
         raise InputError(
             f"{public(path)} has an ending that names no known format. Give a Zarr store, or save "

@@ -1,4 +1,4 @@
-"""Read labels from a run store, a table or a file of arrays."""
+"""Read labels from a run store, a table, an AnnData or a file of arrays."""
 
 from os import PathLike
 from typing import Any
@@ -42,6 +42,13 @@ def _read_column(path: AnyPath, name: str | None, beside: Axes | None, reading: 
     return Labels(values, Axes.of_table(len(values), {other: table.column(other) for other in ids}))
 
 
+def _read_annotation(group: Any, path: AnyPath, name: str | None) -> Labels:
+    from daskcluster.io.formats.annotated import cells_of, read_obs
+
+    obs = read_obs(group)
+    return Labels(np.asarray(obs[_choose(list(obs.columns), name, path)]), cells_of(obs))
+
+
 def read_labels(
     path: AnyPath, name: str | None = None, beside: Axes | None = None, **reading: Any
 ) -> Labels:
@@ -51,16 +58,26 @@ def read_labels(
     """
     kind = format_name(path)
     if kind == "zarr":
+        from daskcluster.io.formats.annotated import is_anndata
         from daskcluster.io.formats.checked_store import open_node
         from daskcluster.io.formats.zarr_reading import read_label_array
 
         node = open_node(path)
+        if is_anndata(node):
+            return _read_annotation(node, path, name)
         names = sorted(node.array_keys()) if hasattr(node, "array_keys") else ["labels"]
         return as_labels(read_label_array(node, _choose(names, name, path)))
+    if kind == "anndata":
+        from daskcluster.io.formats.annotated import open_h5ad
+
+        with open_h5ad(existing(path)) as group:
+            return _read_annotation(group, path, name)
     if format_of(path).is_table:
         return _read_column(path, name, beside, reading)
     if kind not in ("npy", "npz", "mat"):
-        raise InputError(f"{public(path)} cannot hold labels. Give Zarr, a table, or a NumPy file.")
+        raise InputError(
+            f"{public(path)} cannot hold labels. Give Zarr, a table, an AnnData or a NumPy file."
+        )
     import scipy.io
 
     with open_file(existing(path), None) as file:

@@ -61,6 +61,10 @@ def suffix(path: AnyPath) -> str:
     return (name.with_suffix("") if name.suffix in _COMPRESSIONS else name).suffix
 
 
+def is_zipped_zarr(path: AnyPath) -> bool:
+    return fspath(path).lower().endswith(".zarr.zip") and not is_url(path)
+
+
 def check_ending(path: AnyPath, kind: str, *own_endings: str) -> None:
     """Refuse an output whose name promises another format than it would have."""
     ending = Path(public(path)).suffix.lower()

@@ -37,16 +37,20 @@ def _choose(options: ReadOptions, names: list[str]) -> str:
     return name
 
 
+def cells_of(obs: Any) -> Axes:
+    ids = {str(obs.index.name or "cell"): obs.index.to_numpy(object)}
+    return Axes.of_table(len(obs), ids, obs.index)
+
+
 def _as_samples(name: str, matrix: Any, obs: Any, genes: Any, options: ReadOptions) -> Samples:
     from daskcluster.io.formats.columns import find_name, unused_columns
     from daskcluster.io.formats.dataframes import head_of, read_pandas
 
     names = getattr(matrix, "columns", None) if name.startswith("obsm/") else genes
     samples = Samples.of_matrix(matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix)
-    ids = {str(obs.index.name or "cell"): obs.index.to_numpy(object)}
     samples = replace(
         samples,
-        rows=Axes.of_table(len(obs), ids, obs.index),
+        rows=cells_of(obs),
         features=samples.features if names is None else Axes.named_features(list(map(str, names))),
         reading={"variable": [name]},
         notes={"variables": [name]},
@@ -107,10 +111,22 @@ def _lazy_sparse(node: Any, name: str, readable: Readable) -> da.Array:
     return da.concatenate(blocks)
 
 
+def _read_element(node: Any) -> Any:
+    return import_extra("anndata.io", "anndata", "Reading AnnData").read_elem(node)
+
+
+def is_anndata(node: Any) -> bool:
+    return node.attrs.get("encoding-type") == "anndata"
+
+
+def read_obs(group: Any) -> Any:
+    """Return the table of what is known about each cell."""
+    return _read_element(group["obs"])
+
+
 def read_group(group: Any, options: ReadOptions, readable: Readable) -> Samples:
     """Read from the root of an HDF5 file or of a Zarr store."""
     options.allow("an AnnData", *_OPTIONS)
-    read_elem = import_extra("anndata.io", "anndata", "Reading AnnData").read_elem
     names = [f"{part}/{key}" for part in ("obsm", "layers") if part in group for key in group[part]]
     name = _choose(options, [name for name in ("X", *sorted(names), "raw/X") if name in group])
     node = group[name]
@@ -127,9 +143,9 @@ def read_group(group: Any, options: ReadOptions, readable: Readable) -> Samples:
         if kind == "csc_matrix":
             remedy = "Store it by rows, as CSR, which is read a block at a time."
             check_fits(f"{name}, which is stored by columns,", 24 * node["data"].shape[0], remedy)
-        matrix = read_elem(node)
-    genes = read_elem(group["raw/var" if name == "raw/X" else "var"]).index
-    return _as_samples(name, matrix, read_elem(group["obs"]), genes, options)
+        matrix = _read_element(node)
+    genes = _read_element(group["raw/var" if name == "raw/X" else "var"]).index
+    return _as_samples(name, matrix, read_obs(group), genes, options)
 
 
 @contextmanager
@@ -161,10 +177,16 @@ class _StoredArray:
             return file[self._name][region]
 
 
-def read_h5ad(path: str, options: ReadOptions) -> Samples:
-    with _opened(path, options.storage_options) as file:
+@contextmanager
+def open_h5ad(path: str, storage_options: Any = None) -> Iterator[Any]:
+    with _opened(path, storage_options) as file:
         if not hasattr(file.get("obs"), "keys"):
             raise InputError(
                 f"{public(path)} is no AnnData of version 0.7 or later. Write it again."
             )
+        yield file
+
+
+def read_h5ad(path: str, options: ReadOptions) -> Samples:
+    with open_h5ad(path, options.storage_options) as file:
         return read_group(file, options, partial(_StoredArray, path, options.storage_options, file))

@@ -8,15 +8,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from os import PathLike
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import zarr
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
+from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
 from daskcluster.errors import InputError
-from daskcluster.io.paths import existing, is_url, public
+from daskcluster.io.paths import existing, is_url, is_zipped_zarr, public
 from daskcluster.io.remote import forbidden, is_forbidden, storage_settings
 
 _METADATA = re.compile(r"(^|/)(zarr\.json|\.z\w+)$")
@@ -75,8 +77,19 @@ class CheckedStore(WrapperStore):
         return value
 
 
+def _root_in_zip(path: str) -> str:
+    """Zarr writes a store at the top of an archive, but `zip -r` puts it in its folder."""
+    try:
+        with ZipFile(path) as archive:
+            keys = list(filter(_METADATA.search, archive.namelist()))
+    except BadZipFile:
+        raise InputError(f"{path} is not a whole zip archive. Copy it again.") from None
+    return min((key.rpartition("/")[0] for key in keys), key=len, default="")
+
+
 def open_node(path: str | PathLike[str], storage_options: Any = None) -> Any:
     """Open the Zarr array or group at a path or URL, for reading."""
+    root = ""
     if is_url(path):
         url = existing(path)
         settings = storage_settings(existing(path), storage_options)
@@ -84,10 +97,13 @@ def open_node(path: str | PathLike[str], storage_options: Any = None) -> Any:
             url, _, query = url.partition("?")
             settings = {"params": parse_qsl(query)} | settings
         store = CheckedStore(FsspecStore.from_url(url, settings, read_only=True), fill_absent=True)
+    elif is_zipped_zarr(path) and Path(existing(path)).is_file():
+        root = _root_in_zip(existing(path))
+        store = CheckedStore(ZipStore(existing(path), mode="r"), fill_absent=True)
     else:
         store = CheckedStore(LocalStore(existing(path), read_only=True), fill_absent=True)
     try:
-        return zarr.open(store, mode="r")
+        return zarr.open(store, mode="r", path=root)
     except FileNotFoundError:
         if store.has_forbidden:
             raise forbidden(str(path)) from None

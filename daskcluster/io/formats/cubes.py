@@ -55,9 +55,13 @@ def sample_dimensions(
         if fitted and set(fitted) < set(dims):
             return tuple(dim for dim in dims if dim not in fitted)
         if len(dims) > 2:
+            places = list(on_map or dims[1:])
+            steps = [dim for dim in dims if dim not in places]
             raise InputError(
                 f"The array has dimensions {listed(dims)}. Name those that index samples, as in "
-                f"{spelled('sample_dims', list(on_map or dims[1:]))}; the rest become features."
+                f"{spelled('sample_dims', places)} to cluster places or pixels, or "
+                f"{spelled('sample_dims', steps)} for whole maps or pictures; the rest become "
+                "features."
             )
         return on_map or dims[:1]
     by_position = {str(i): dim for i, dim in enumerate(dims)}

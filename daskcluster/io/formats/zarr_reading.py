@@ -96,7 +96,7 @@ def _readable(group: Any, options: ReadOptions, name: str) -> CheckedArray:
 
 
 def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
-    if node.attrs.get("encoding-type") == "anndata":
+    if annotated.is_anndata(node):
         return annotated.read_group(node, options, partial(_readable, node, options))
     if isinstance(node, zarr.Array):
         options.allow("a single Zarr array", "sample_dims", *["variable"] * bool(options.fitted))

@@ -64,3 +64,13 @@ def test_from_a_file_to_named_labels_on_workers(cells, connect):
     assert_array_equal(model.predict(cells[:, ::-1].copy()), table.label)  # genes go by name
     kinds = model.describe("cells.h5ad")["other"].filter(like="kind=")
     assert_array_equal(kinds.max(axis=1), 1)
+
+
+@pytest.mark.parametrize("path", ["cells.h5ad", "cells.zarr"])
+def test_true_labels_come_from_obs_by_the_cells_names(cells, path):
+    cells.write_h5ad("fitted.h5ad")
+    command("kmeans", "fitted.h5ad", "--variable", "obsm/X_umap", "--k", 3, "--out", "run.zarr")
+    backwards = cells[::-1].copy()
+    (backwards.write_h5ad if path.endswith("h5ad") else backwards.write_zarr)(path)
+    scores = command("score", "run.zarr", "--truth", path, "--truth-column", "kind")
+    assert scores["adjusted_rand"] == 1
