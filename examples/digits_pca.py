@@ -6,8 +6,7 @@ from sklearn.datasets import load_digits
 import daskcluster as dc
 
 digits = load_digits()
-pixels = {"up": range(7, -1, -1), "across": range(8)}
-images = xr.DataArray(digits.images, pixels, ["image", *pixels], name="ink")
+images = xr.DataArray(digits.images, dims=["image", "row", "column"], name="ink")
 rows = dc.open_samples(images, sample_dims="image")
 
 model = dc.KMeans(10, pca=0.9, random_state=0).fit(rows)

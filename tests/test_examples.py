@@ -15,15 +15,16 @@ import daskcluster as dc
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PRINTED = {
-    "climate_cube": "Chosen k: 5",
     "colour_compression": "720,000 bytes",
     "customers": "Chosen k: 4",
     "digits_pca": "21 components of 64 pixels",
     "every_night": "100% keep their number",
     "land_cover": "Chosen k: 4",
+    "sample_files": "Wrote the sample files",
     "single_cells": "Chosen k: 5",
     "weather_regimes": "Chosen k: 3",
     "which_method": "Wrote which-method.png",
+    "wines": "172 of 178 wines",
     "galaxies": "view 0.1",
     "kmeans_steps": "error against the species",
 }
