@@ -9,13 +9,12 @@ from typing import Any
 from dask.utils import natural_sort_key
 
 from daskcluster.errors import InputError
-from daskcluster.io.format_table import FORMATS, format_name
+from daskcluster.io.format_table import FORMATS, ZARR_MARKS, format_name
 from daskcluster.io.paths import AnyPath, FileSet, existing, is_url, public, suffix
 from daskcluster.io.remote import filesystem_of
 
 _ARRAY_ENDINGS = (".zarr", ".npy", *FORMATS["netcdf"].endings)
 _CSV_ENDINGS = (".csv", ".tsv")  # a folder's other text files are notes
-_ZARR_MARKS = {"zarr.json", ".zarray", ".zgroup"}
 
 
 def is_pattern(path: AnyPath) -> bool:
@@ -41,7 +40,7 @@ def _matches(pattern: str, storage_options: dict[str, Any] | None) -> list[str]:
 
 def _contents(folder: Path) -> list[str]:
     """Return nothing for a folder that is itself one store or table."""
-    if any((folder / name).exists() for name in _ZARR_MARKS):
+    if any((folder / name).exists() for name in ZARR_MARKS):
         return []
     names = sorted(map(str, filter(_is_data, folder.iterdir())), key=natural_sort_key)
     if any(suffix(name) in FORMATS["parquet"].endings for name in names):

@@ -41,11 +41,12 @@ FORMATS = {
     "netcdf": Format((".nc", ".nc4"), "netcdf:read_netcdf", repeated_options=("variable",)),
     "anndata": Format((".h5ad",), "annotated:read_h5ad", repeated_options=("variable",)),
 }
+ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")  # a folder that holds one is a store
 _BY_ENDING = {ending: name for name, own in FORMATS.items() for ending in own.endings}
 
 
 def _format_of_folder(folder: OutputPath) -> str:
-    if any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
+    if any((folder / name).exists() for name in ZARR_MARKS):
         return "zarr"
     has_parquet = any(suffix(file) in FORMATS["parquet"].endings for file in folder.files())
     return "parquet" if has_parquet else "zarr"

@@ -152,16 +152,21 @@ def _joined_along(arrays: list[Any], sides: list[Axes], dim: str) -> Any:
     return whole.reshape(-1, *arrays[0].shape[1:])
 
 
+def _as_stored(parts: list[Samples]) -> list[Any]:
+    """Return each part's rows in the blocks of its file; nothing if all are read that way."""
+    if all(part.by_columns is None for part in parts):
+        return []
+    return [part.data if part.by_columns is None else part.by_columns for part in parts]
+
+
 def _one_after_another(files: list[str], parts: list[Samples], dim: str) -> Samples:
     sides = [part.rows for part in parts]
     data, weights = (
         _joined_along([getattr(part, name) for part in parts], sides, dim)
         for name in ("data", "weights")
     )
-    by_columns = None
-    if any(part.by_columns is not None for part in parts):
-        stored = [part.data if part.by_columns is None else part.by_columns for part in parts]
-        by_columns = _joined_along(stored, sides, dim)
+    stored = _as_stored(parts)
+    by_columns = _joined_along(stored, sides, dim) if stored else None
     rows = _joined_axes(files, sides, dim)
     rows = with_lazy_ids(rows) if callable(rows.index) else rows
     return replace(parts[0], data=data, rows=rows, weights=weights, by_columns=by_columns)
@@ -169,10 +174,8 @@ def _one_after_another(files: list[str], parts: list[Samples], dim: str) -> Samp
 
 def _side_by_side(files: list[str], parts: list[Samples], dim: str) -> Samples:
     sides = [part.features for part in parts]
-    by_columns = None
-    if any(part.by_columns is not None for part in parts):
-        stored = [part.data if part.by_columns is None else part.by_columns for part in parts]
-        by_columns = _joined_along([each.T for each in stored], sides, dim).T
+    stored = _as_stored(parts)
+    by_columns = _joined_along([each.T for each in stored], sides, dim).T if stored else None
     weights = _joined_along([part.feature_weights for part in parts], sides, dim)
     return replace(
         parts[0],

@@ -20,18 +20,22 @@ from daskcluster.plots.style import (
     whole_ticks,
 )
 
+MOST_CLUSTERS = 100
 _MOST_CURVES = 18
 _MOST_MAPS = 15
 _MAPS_ACROSS = 3
 _MOST_PANELS = 4  # variables
 _MOST_FEATURES = 30
-_MOST_CLUSTERS = 100
 _FULL_COLOR = 2.0  # standard deviations
+
+
+def effects_size(n_clusters: int, n_features: int) -> tuple[float, float]:
+    return min(4 + 0.6 * n_features, 11), min(2.2 + 0.35 * n_clusters, 9)
 
 
 def draw_effects(effects: np.ndarray, names: list[str], ax: Any, title: str) -> Any:
     """Draw (k, n) effect sizes on one fixed scale; of many features, the most telling."""
-    effects = effects[:_MOST_CLUSTERS]
+    effects = effects[:MOST_CLUSTERS]
     picks = np.arange(len(names))
     if len(names) > _MOST_FEATURES:
         # Each cluster in turn names its strongest feature, so that none goes without.
@@ -110,7 +114,7 @@ def layout_of(result: Result) -> tuple[str, tuple[float, float]]:
             return "curves", (10, 1.5 + 2.5 * len(variables))
         if are_axes and len(dims) == 2 and n_clusters <= _MOST_MAPS:
             return "maps", (11, 0.5 + 2.6 * -(-(n_clusters + 1) // _MAPS_ACROSS))
-    return "effects", (min(4 + 0.6 * result.n_features, 11), min(2.2 + 0.35 * n_clusters, 9))
+    return "effects", effects_size(n_clusters, result.n_features)
 
 
 def _curves(result: Result, ax: Any) -> Any:

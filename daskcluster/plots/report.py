@@ -20,11 +20,10 @@ from daskcluster.io.stores.run_store import opened_run
 from daskcluster.methods.registry import load_result
 from daskcluster.methods.select_k.choice import Choice
 from daskcluster.plots.page import page, picture
-from daskcluster.plots.profiles import draw_effects, layout_of
+from daskcluster.plots.profiles import MOST_CLUSTERS, draw_effects, effects_size, layout_of
 from daskcluster.plots.style import cluster_colors
 from daskcluster.plots.summaries import scores_layout
 
-_MOST_CLUSTERS = 100
 _MOST_COLUMNS = 30
 _COLOR_KEY = (
     "Red is above the average of all rows, and blue below. Half a standard deviation is a clear "
@@ -82,15 +81,15 @@ def _overview(table: pd.DataFrame) -> list[str]:
         + "".join(f'<th class="{kinds[n]}">{_OVERVIEW[n][0]}</th>' for n in names)
     ]
     colors = cluster_colors(len(table))
-    columns = {name: table[name].iloc[:_MOST_CLUSTERS].map(_OVERVIEW[name][1]) for name in names}
-    for cluster in range(min(len(table), _MOST_CLUSTERS)):
+    columns = {name: table[name].iloc[:MOST_CLUSTERS].map(_OVERVIEW[name][1]) for name in names}
+    for cluster in range(min(len(table), MOST_CLUSTERS)):
         chip = f'<span class="chip" style="background: {to_hex(colors[cluster])}"></span>'
         texts = {name: escape(columns[name][cluster]).replace("\n", "<br>") for name in names}
         cells = "".join(f'<td class="{kinds[name]}">{text}</td>' for name, text in texts.items())
         lines.append(f"<th>{chip}{cluster}</th>{cells}")
     notes = [_NOTES[name] for name in names if name in _NOTES]
-    if len(table) > _MOST_CLUSTERS:
-        notes.insert(0, f"These are the first {_MOST_CLUSTERS} of {len(table):,} clusters.")
+    if len(table) > MOST_CLUSTERS:
+        notes.insert(0, f"These are the first {MOST_CLUSTERS} of {len(table):,} clusters.")
     rows = "".join(f"<tr>{line}</tr>" for line in lines)
     return [f'<table class="words">{rows}</table>', _paragraph(" ".join(notes), "aside")]
 
@@ -108,10 +107,8 @@ def _map(result: Result, samples: Samples | None) -> list[str]:
 
 
 def _heat_map(effects: pd.DataFrame, title: str) -> str:
-    size = min(4 + 0.6 * effects.shape[1], 11), min(2.2 + 0.35 * len(effects), 9)
-    return picture(
-        title, lambda ax: draw_effects(effects.to_numpy(), list(effects), ax, title), size
-    )
+    draw = partial(draw_effects, effects.to_numpy(), list(effects), title=title)
+    return picture(title, draw, effects_size(*effects.shape))
 
 
 def _features(result: Result, table: pd.DataFrame, samples: Samples | None) -> list[str]:
@@ -125,7 +122,7 @@ def _features(result: Result, table: pd.DataFrame, samples: Samples | None) -> l
         what = "Centres" if samples is None else "Averages"
         parts += [
             _paragraph(f"{what}, in the original units:"),
-            frame_table(table["mean"][:_MOST_CLUSTERS]),
+            frame_table(table["mean"][:MOST_CLUSTERS]),
         ]
     if samples is not None:
         parts.append(
@@ -158,7 +155,7 @@ def _unused(table: pd.DataFrame) -> list[str]:
         _paragraph(text),
         _heat_map(effects[shown], "Unused columns against all rows"),
         _paragraph("Averages; for a category, the share of the cluster's rows that are in it:"),
-        frame_table(means[shown][:_MOST_CLUSTERS].round(4)),
+        frame_table(means[shown][:MOST_CLUSTERS].round(4)),
     ]
 
 

@@ -149,7 +149,7 @@ def read_group(group: Any, options: ReadOptions, readable: Readable) -> Samples:
 
 
 @contextmanager
-def _opened(path: str, storage_options: Any) -> Iterator[Any]:
+def open_h5ad(path: str, storage_options: Any = None) -> Iterator[Any]:
     h5py = import_extra("h5py", "anndata", "Reading AnnData")
     with open_file(path, storage_options) as raw:
         try:
@@ -159,6 +159,10 @@ def _opened(path: str, storage_options: Any) -> Iterator[Any]:
                 f"{public(path)} cannot be read as HDF5 ({error}). Save it again."
             ) from None
         with file:
+            if not hasattr(file.get("obs"), "keys"):
+                raise InputError(
+                    f"{public(path)} is no AnnData of version 0.7 or later. Write it again."
+                )
             yield file
 
 
@@ -173,18 +177,8 @@ class _StoredArray:
         self.ndim = len(self.shape)
 
     def __getitem__(self, region: Any) -> np.ndarray:
-        with _opened(*self._place) as file:
+        with open_h5ad(*self._place) as file:
             return file[self._name][region]
-
-
-@contextmanager
-def open_h5ad(path: str, storage_options: Any = None) -> Iterator[Any]:
-    with _opened(path, storage_options) as file:
-        if not hasattr(file.get("obs"), "keys"):
-            raise InputError(
-                f"{public(path)} is no AnnData of version 0.7 or later. Write it again."
-            )
-        yield file
 
 
 def read_h5ad(path: str, options: ReadOptions) -> Samples:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from dask.utils import natural_sort_key
 
 from daskcluster.errors import InputError, warn
+from daskcluster.io.formats.cells import as_plain_array
 from daskcluster.io.options import ReadOptions, listed
 
 MOST_LEVELS = 200
@@ -17,8 +18,7 @@ Levels = dict[str, set[str]]  # the values found in each column
 
 def _encoded(cells: Any, options: ReadOptions) -> tuple[list[str | None], np.ndarray]:
     """Return distinct values, spelt alike in every format or None if missing, and each row's."""
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    cells = as_plain_array(cells)
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
     try:

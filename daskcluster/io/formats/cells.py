@@ -38,6 +38,12 @@ def is_number(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
+def as_plain_array(cells: Any) -> pa.Array:
+    """Return a column in one piece, and with its values in place of a dictionary's codes."""
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+
 def missing_words(options: ReadOptions) -> list[str]:
     return [*MISSING_WORDS, *(str(value).strip().lower() for value in options.na_values)]
 
@@ -108,9 +114,7 @@ def _plain_numbers(cells: pa.Array, options: ReadOptions) -> np.ndarray:
 
 def fill_numbers(cells: Any, out: np.ndarray, options: ReadOptions) -> None:
     """Write a column of numbers, text or equally long vectors into `out`; NaN where missing."""
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+    cells = as_plain_array(cells)
     if not is_vector(cells.type):
         out[:, 0] = _plain_numbers(cells, options)
         return

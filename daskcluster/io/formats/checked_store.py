@@ -165,7 +165,7 @@ class CheckedArray:
     def _name_unwritten_chunk(self, region: tuple[slice, ...], values: np.ndarray) -> None:
         """A chunk that a shard lacks is the one thing that changes with the array's fill value."""
         array = self._array
-        fill = self._array.fill_value
+        fill = array.fill_value
         metadata: Any = replace(array.metadata, fill_value=array.dtype.type(not fill))
         refilled = zarr.Array(zarr.AsyncArray(metadata, array.store_path))
         for index, piece in self._pieces(region, array.chunks):

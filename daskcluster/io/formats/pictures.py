@@ -50,7 +50,7 @@ def _is_plain(path: str, options: ReadOptions) -> bool:
         if not isinstance(picture, TiffImageFile):
             return True
         tags = picture.tag_v2
-        n_bands = picture.tag_v2.get(SAMPLESPERPIXEL, 1)
+        n_bands = tags.get(SAMPLESPERPIXEL, 1)
         if any(tag in tags for tag in _MAP_TAGS) or picture.n_frames > 1:
             return False
         bits = max(tags.get(BITSPERSAMPLE, [1]))
