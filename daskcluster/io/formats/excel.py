@@ -23,7 +23,8 @@ def _read_sheet(path: str, options: ReadOptions) -> list[list[Any]]:
             names = [about.name for about in book.sheets_metadata if about.visible == shown]
             if options.sheet is not None:
                 names = [find_name(options.sheet, book.sheet_names, "sheet")]
-            sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+            sheets = [sheet for sheet in sheets if sheet.height]
         except calamine.CalamineError as error:
             raise InputError(
                 f"{public(path)} cannot be read as a workbook ({error}). Save it again, without "
