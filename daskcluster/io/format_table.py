@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from daskcluster.errors import InputError
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.output_path import OutputPath
-from daskcluster.io.paths import AnyPath, FileSet, existing, is_url, public, suffix
+from daskcluster.io.paths import AnyPath, FileSet, existing, is_url, is_zipped_zarr, public, suffix
 
 
 class Format(NamedTuple):
@@ -41,11 +41,12 @@ FORMATS = {
     "netcdf": Format((".nc", ".nc4"), "netcdf:read_netcdf", repeated_options=("variable",)),
     "anndata": Format((".h5ad",), "annotated:read_h5ad", repeated_options=("variable",)),
 }
+ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")  # a folder that holds one is a store
 _BY_ENDING = {ending: name for name, own in FORMATS.items() for ending in own.endings}
 
 
 def _format_of_folder(folder: OutputPath) -> str:
-    if any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")):
+    if any((folder / name).exists() for name in ZARR_MARKS):
         return "zarr"
     has_parquet = any(suffix(file) in FORMATS["parquet"].endings for file in folder.files())
     return "parquet" if has_parquet else "zarr"
@@ -57,7 +58,7 @@ def format_name(path: AnyPath) -> str:
         return format_name(path.files[0])
     if not is_url(path) and Path(existing(path)).is_dir():
         return _format_of_folder(OutputPath.of(path))
-    if suffix(path) not in _BY_ENDING and not is_url(path):
+    if suffix(path) not in _BY_ENDING and not (is_url(path) or is_zipped_zarr(path)):
         known = ", ".join(own.endings[0] for own in FORMATS.values() if own.endings)
         raise InputError(
             f"{public(path)} has an ending that names no known format. Give a Zarr store, or save "

@@ -20,18 +20,22 @@ from daskcluster.plots.style import (
     whole_ticks,
 )
 
+MOST_CLUSTERS = 100
 _MOST_CURVES = 18
 _MOST_MAPS = 15
 _MAPS_ACROSS = 3
 _MOST_PANELS = 4  # variables
 _MOST_FEATURES = 30
-_MOST_CLUSTERS = 100
 _FULL_COLOR = 2.0  # standard deviations
+
+
+def effects_size(n_clusters: int, n_features: int) -> tuple[float, float]:
+    return min(4 + 0.6 * n_features, 11), min(2.2 + 0.35 * n_clusters, 9)
 
 
 def draw_effects(effects: np.ndarray, names: list[str], ax: Any, title: str) -> Any:
     """Draw (k, n) effect sizes on one fixed scale; of many features, the most telling."""
-    effects = effects[:_MOST_CLUSTERS]
+    effects = effects[:MOST_CLUSTERS]
     picks = np.arange(len(names))
     if len(names) > _MOST_FEATURES:
         # Each cluster in turn names its strongest feature, so that none goes without.
@@ -83,6 +87,7 @@ def _variables(result: Result) -> dict[str, Any]:
     """Return the centres of each variable, under its name and unit."""
     features = result.features
     cube = features.wrap_centers(result.centers)
+    cube = cube.squeeze(set(features.dims) - {"variable", *_own_dims(result)})
     if "variable" not in cube.dims:
         name = next(iter(result.input_notes.get("variables", ())), "value")
         return {axis_name(name, features.units.get("")): cube}
@@ -91,7 +96,9 @@ def _variables(result: Result) -> dict[str, Any]:
 
 
 def _own_dims(result: Result) -> list[str]:
-    return [dim for dim in result.features.dims if dim != "variable"]
+    """Return those to draw along. Files often keep one of length 1, such as a pressure level."""
+    sizes = zip(result.features.dims, result.features.shape, strict=True)
+    return [dim for dim, size in sizes if dim != "variable" and size > 1]
 
 
 def layout_of(result: Result) -> tuple[str, tuple[float, float]]:
@@ -107,7 +114,7 @@ def layout_of(result: Result) -> tuple[str, tuple[float, float]]:
             return "curves", (10, 1.5 + 2.5 * len(variables))
         if are_axes and len(dims) == 2 and n_clusters <= _MOST_MAPS:
             return "maps", (11, 0.5 + 2.6 * -(-(n_clusters + 1) // _MAPS_ACROSS))
-    return "effects", (min(4 + 0.6 * result.n_features, 11), min(2.2 + 0.35 * n_clusters, 9))
+    return "effects", effects_size(n_clusters, result.n_features)
 
 
 def _curves(result: Result, ax: Any) -> Any:
@@ -143,6 +150,7 @@ def _maps(result: Result, ax: Any) -> Any:
     ]
     for ax, title in zip(axes, titles, strict=True):
         ax.set_facecolor(LEFT_OUT)
+        ax.yaxis.set_inverted(y not in cube.coords)  # a picture's rows count from the top
         finish(ax, title, *(axis_name(dim, cube[dim].attrs.get("units")) for dim in (x, y)))
     return axes
 

@@ -37,16 +37,20 @@ def _choose(options: ReadOptions, names: list[str]) -> str:
     return name
 
 
+def cells_of(obs: Any) -> Axes:
+    ids = {str(obs.index.name or "cell"): obs.index.to_numpy(object)}
+    return Axes.of_table(len(obs), ids, obs.index)
+
+
 def _as_samples(name: str, matrix: Any, obs: Any, genes: Any, options: ReadOptions) -> Samples:
     from daskcluster.io.formats.columns import find_name, unused_columns
     from daskcluster.io.formats.dataframes import head_of, read_pandas
 
     names = getattr(matrix, "columns", None) if name.startswith("obsm/") else genes
     samples = Samples.of_matrix(matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix)
-    ids = {str(obs.index.name or "cell"): obs.index.to_numpy(object)}
     samples = replace(
         samples,
-        rows=Axes.of_table(len(obs), ids, obs.index),
+        rows=cells_of(obs),
         features=samples.features if names is None else Axes.named_features(list(map(str, names))),
         reading={"variable": [name]},
         notes={"variables": [name]},
@@ -107,10 +111,22 @@ def _lazy_sparse(node: Any, name: str, readable: Readable) -> da.Array:
     return da.concatenate(blocks)
 
 
+def _read_element(node: Any) -> Any:
+    return import_extra("anndata.io", "anndata", "Reading AnnData").read_elem(node)
+
+
+def is_anndata(node: Any) -> bool:
+    return node.attrs.get("encoding-type") == "anndata"
+
+
+def read_obs(group: Any) -> Any:
+    """Return the table of what is known about each cell."""
+    return _read_element(group["obs"])
+
+
 def read_group(group: Any, options: ReadOptions, readable: Readable) -> Samples:
     """Read from the root of an HDF5 file or of a Zarr store."""
     options.allow("an AnnData", *_OPTIONS)
-    read_elem = import_extra("anndata.io", "anndata", "Reading AnnData").read_elem
     names = [f"{part}/{key}" for part in ("obsm", "layers") if part in group for key in group[part]]
     name = _choose(options, [name for name in ("X", *sorted(names), "raw/X") if name in group])
     node = group[name]
@@ -127,13 +143,13 @@ def read_group(group: Any, options: ReadOptions, readable: Readable) -> Samples:
         if kind == "csc_matrix":
             remedy = "Store it by rows, as CSR, which is read a block at a time."
             check_fits(f"{name}, which is stored by columns,", 24 * node["data"].shape[0], remedy)
-        matrix = read_elem(node)
-    genes = read_elem(group["raw/var" if name == "raw/X" else "var"]).index
-    return _as_samples(name, matrix, read_elem(group["obs"]), genes, options)
+        matrix = _read_element(node)
+    genes = _read_element(group["raw/var" if name == "raw/X" else "var"]).index
+    return _as_samples(name, matrix, read_obs(group), genes, options)
 
 
 @contextmanager
-def _opened(path: str, storage_options: Any) -> Iterator[Any]:
+def open_h5ad(path: str, storage_options: Any = None) -> Iterator[Any]:
     h5py = import_extra("h5py", "anndata", "Reading AnnData")
     with open_file(path, storage_options) as raw:
         try:
@@ -143,6 +159,10 @@ def _opened(path: str, storage_options: Any) -> Iterator[Any]:
                 f"{public(path)} cannot be read as HDF5 ({error}). Save it again."
             ) from None
         with file:
+            if not hasattr(file.get("obs"), "keys"):
+                raise InputError(
+                    f"{public(path)} is no AnnData of version 0.7 or later. Write it again."
+                )
             yield file
 
 
@@ -157,14 +177,10 @@ class _StoredArray:
         self.ndim = len(self.shape)
 
     def __getitem__(self, region: Any) -> np.ndarray:
-        with _opened(*self._place) as file:
+        with open_h5ad(*self._place) as file:
             return file[self._name][region]
 
 
 def read_h5ad(path: str, options: ReadOptions) -> Samples:
-    with _opened(path, options.storage_options) as file:
-        if not hasattr(file.get("obs"), "keys"):
-            raise InputError(
-                f"{public(path)} is no AnnData of version 0.7 or later. Write it again."
-            )
+    with open_h5ad(path, options.storage_options) as file:
         return read_group(file, options, partial(_StoredArray, path, options.storage_options, file))
