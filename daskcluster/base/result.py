@@ -37,8 +37,8 @@ def _apply_to_new_rows(
     values = function(steps.apply(rows))
     # Rows that are not finite show in the result, so clean rows need no check of their own.
     first = values if values.ndim == 1 else values[:, 0]
-    usable = (first >= 0) & (first < np.inf)
-    if not usable.all():
+    if len(first) and not (first.min() >= 0 and (first.dtype.kind == "i" or first.max() < np.inf)):
+        usable = (first >= 0) & (first < np.inf)
         rows = steps.filling().apply(rows)
         checked = ~usable & ~rows_with(np.isnan, rows) if omit else ~usable
         refuse_flaws(summarize(Block(rows[checked], start=start, kept=checked)), whole=False)

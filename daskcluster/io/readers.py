@@ -125,6 +125,9 @@ def read_like(
     source: Any, features: Axes, fitted_with: dict[str, Any], model_name: str, **settings: Any
 ) -> Samples:
     """Read new rows for a model, with its features in its order. Weights are not carried over."""
+    is_plain = type(source) is np.ndarray and source.ndim == 2 and source.dtype.kind == "f"
+    if is_plain and source.shape[1:] == features.shape and not (settings or fitted_with):
+        return Samples.of_matrix(source)  # the rest takes longer than labelling a thousand rows
     source = gathered(source, settings.get("storage_options"))
     for name, value in fitted_with.items():
         if not settings.get(name) and _takes(source, name):

@@ -7,6 +7,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.core import normalize_chunks, slices_from_chunks
 
 from daskcluster.compute.rows import is_sparse
 from daskcluster.engine.graphs import unique_name
@@ -38,7 +39,14 @@ def _lazy(array: Any, options: ReadOptions) -> da.Array:
     layout = Layout.of(array, chunks=(1,) * array.ndim)._replace(value_bytes=8)
     chunks = tuple(plan_blocks(layout, row_axes, options.joined_width)[0]) if row_axes else ()
     meta = np.empty((0,) * array.ndim, array.dtype)
-    return da.from_array(array, chunks, name=unique_name("read-array"), meta=meta)
+    name = unique_name("read-array")
+    if isinstance(array, _MappedFile) or not chunks:
+        return da.from_array(array, chunks, name=name, meta=meta)
+    # `from_array` would copy these values, which are ours alone.
+    chunks = normalize_chunks(chunks, array.shape)
+    places = np.ndindex(*map(len, chunks))
+    views = zip(places, slices_from_chunks(chunks), strict=True)
+    return da.Array({(name, *place): array[at] for place, at in views}, name, chunks, meta=meta)
 
 
 def _unreadable(path: str, kind: str, error: Exception) -> InputError:
@@ -118,5 +126,5 @@ def read_mat(path: str, options: ReadOptions) -> Samples:
         except (ValueError, scipy.io.matlab.MatReadError) as error:
             raise _unreadable(path, "a MATLAB file", error) from None
         return _read_one_of(
-            dims, lambda name: scipy.io.loadmat(file, variable_names=name)[name], options
+            dims, lambda name: scipy.io.loadmat(file, variable_names=name, spmatrix=False)[name], options
         )

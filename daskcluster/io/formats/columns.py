@@ -52,13 +52,16 @@ def _looks_like_ids(name: str, column: Any) -> bool:
         return True
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or cells.is_text(kind)):
         return False
+    has_id_name = _ID_NAME.fullmatch(name.strip())
+    if pa.types.is_floating(kind) and not has_id_name:
+        return False
     filled = (str(value).strip() for value in column.to_pylist() if value is not None)
     if not (words := [word.removesuffix(".0") for word in filled if word]):
         return False
     whole = all(re.fullmatch(r"-?\d+", word) for word in words)
-    if _ID_NAME.fullmatch(name.strip()):
+    if has_id_name:
         return whole or not all(re.fullmatch(r"[-+\d.,eE]+", word) for word in words)
-    counts = whole and not pa.types.is_floating(kind) and len(words) >= _COUNTER_ROWS
+    counts = whole and len(words) >= _COUNTER_ROWS
     return counts and all(int(word) == int(words[0]) + i for i, word in enumerate(words))
 
 

@@ -29,7 +29,7 @@ from daskcluster.io.remote import causes_named, filesystem_of
 from daskcluster.io.samples import Samples
 
 _HIDDEN = re.compile(r"/[._][^/=]*(/|$)")
-_BATCH_VALUES = 2**20
+_BATCH_VALUES = 1_000_000  # fits the cache; a power of two would make the columns collide there
 
 
 @contextmanager
