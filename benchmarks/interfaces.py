@@ -1,19 +1,14 @@
-"""Every method, score, reader and command, through each interface, from tiny to beyond memory."""
+"""Every method, score and command, through each interface, from tiny to beyond memory."""
 
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import chdir, nullcontext
 from functools import partial
 
 import dask.array as da
-import numpy as np
-import pandas as pd
-import xarray as xr
 import zarr
-from datasets import overlapping_groups
-from harness import US, main, race
+from harness import main, timed
 from workers import lazy_groups
 
 import daskcluster as dc
@@ -22,8 +17,12 @@ from daskcluster.cli.launch.local import local_workers
 ROWS, OUT = "rows.zarr", {"path": "out.zarr", "overwrite": True}
 
 
-def fit(kind, **settings):
-    return lambda: kind(8, random_state=0, **settings).fit(ROWS).write_labels(ROWS, **OUT)
+def fit(kind, first=8, **settings):
+    return lambda: kind(first, random_state=0, **settings).fit(ROWS).write_labels(ROWS, **OUT)
+
+
+def select_k():
+    dc.select_k(ROWS, range(2, 13), random_state=0).save(**OUT)
 
 
 def score():
@@ -37,9 +36,12 @@ JOBS = {
     f"kmeans {ROWS} --k 8 --metric cosine": fit(dc.KMeans, metric="cosine"),
     f"kmeans {ROWS} --k 8 --metric manhattan": fit(dc.KMeans, metric="manhattan"),
     f"kmeans {ROWS} --k 8 --metric minkowski --p 3": fit(dc.KMeans, metric="minkowski", p=3),
-    f"select-k {ROWS} --k 2:12": lambda: dc.select_k(ROWS, range(2, 13), random_state=0).save(
-        **OUT
-    ),
+    f"select-k {ROWS} --k 2:12": select_k,
+    f"mixture {ROWS} --k 8": fit(dc.GaussianMixture),
+    f"agglomerative {ROWS} --k 8": fit(dc.AgglomerativeClustering),
+    f"dbscan {ROWS} --pca 3": fit(dc.DBSCAN, None, pca=3),
+    f"hdbscan {ROWS} --pca 3": fit(dc.HDBSCAN, None, pca=3),
+    f"spectral {ROWS} --k 8": fit(dc.SpectralClustering),
     f"kernel-kmeans {ROWS} --k 8": fit(dc.KernelKMeans),
     f"spectral {ROWS} --k 8 --kernel rbf": fit(dc.SpectralClustering, kernel="rbf"),
     f"max-margin {ROWS} --k 8": fit(dc.MaxMarginClustering),
@@ -51,9 +53,7 @@ JOBS = {
 
 
 def _seconds(job):
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
+    return timed(job).seconds
 
 
 def _command(line, *options):
@@ -100,46 +100,5 @@ def beyond_memory():
             print(f"  {seconds:6.1f} {line}", flush=True)
 
 
-def readers():
-    """A fit of a few iterations straight from each file, against loading it and fitting NumPy."""
-    rows = overlapping_groups(1_000_000, 32, 64)
-    table, model = pd.DataFrame(rows).add_prefix("x"), dc.KMeans(8, init=rows[:8], max_iter=3)
-    cube = xr.Dataset({"v": (("time", "y", "x"), rows.T.reshape(32, 1000, 1000))})
-
-    def chunked(*chunks):
-        return partial(zarr.create_array, data=rows, chunks=chunks), lambda p: zarr.open(p)[:]
-
-    files = {
-        "usual-chunks.zarr": chunked(125_000, 32),
-        "tiny-chunks.zarr": chunked(100, 32),
-        "one-chunk.zarr": chunked(1_000_000, 32),
-        "column-chunks.zarr": chunked(1_000_000, 1),
-        "cube-by-time.zarr": (
-            lambda path: cube.chunk(time=1).to_zarr(path, zarr_format=2),
-            lambda path: xr.open_zarr(path).v.values.reshape(32, -1).T,
-        ),
-        "rows.npy": (lambda path: np.save(path, rows), np.load),
-        "rows.npz": (lambda path: np.savez(path, rows), lambda path: np.load(path)["arr_0"]),
-        "rows.parquet": (table.to_parquet, lambda path: pd.read_parquet(path).to_numpy()),
-        "rows.csv": (
-            partial(table.to_csv, index=False),
-            lambda path: pd.read_csv(path, engine="pyarrow").to_numpy(),
-        ),
-    }
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for path, (write, load) in files.items():
-            write(path)
-            options = {"sample_dims": ["y", "x"]} if "cube" in path else {}
-            seconds, _ = race(
-                {
-                    US: lambda p=path, o=options: model.fit(dc.open_samples(p, **o)),
-                    "loaded": lambda p=path, load=load: model.fit(load(p)),
-                }
-            )
-            print(
-                f"{path}: {seconds[US]:.2f} s; loaded first {seconds['loaded']:.2f} s", flush=True
-            )
-
-
 if __name__ == "__main__":
-    main(thousand, million, beyond_memory, readers)
+    main(thousand, million, beyond_memory)

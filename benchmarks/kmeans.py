@@ -15,7 +15,7 @@ import daskcluster as dc
 
 ITERATIONS = 30
 SHAPES = [(2_000_000, 3, 16), (1_000_000, 16, 64), (400_000, 64, 256), (100_000, 128, 1024)]
-SHAPES += [(50_000, 768, 256)]
+SHAPES += [(50_000, 768, 256), (600_000, 24, 50), (2_000_000, 5, 12)]
 
 
 def by_estimator(estimator, rows, start, n_iter, weights, **settings):

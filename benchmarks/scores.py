@@ -35,12 +35,22 @@ def silhouette():
         tracemalloc.stop()
 
 
+def internal():
+    rows = overlapping_groups(1_000_000, 32, 16)
+    labels = dc.KMeans(16, random_state=0).fit_predict(rows)
+    for name in ("calinski_harabasz_score", "davies_bouldin_score"):
+        race_score(f"{name}, 1M x 32", name, rows, labels)
+    for name in ("calinski_harabasz_score", "davies_bouldin_score", "silhouette_score"):
+        race_score(f"{name}, 1,000 x 32", name, rows[:1000], labels[:1000])
+
+
 def external():
     rng = np.random.default_rng(0)
     true = rng.integers(50, size=20_000_000)
     found = np.where(rng.random(len(true)) < 0.7, true, rng.integers(64, size=len(true)))
-    for name in ("adjusted_rand_score", "normalized_mutual_info_score", "fowlkes_mallows_score"):
-        race_score(f"{name}, 20M labels", name, true, found)
+    for name in ("adjusted_rand", "rand", "normalized_mutual_info", "fowlkes_mallows"):
+        for n in (1000, len(true)):
+            race_score(f"{name}, {n:,} labels", f"{name}_score", true[:n], found[:n])
 
 
 def quantize():
@@ -62,4 +72,4 @@ def quantize():
 
 
 if __name__ == "__main__":
-    main(silhouette, external, quantize)
+    main(silhouette, internal, external, quantize)

@@ -68,11 +68,19 @@ def inspect(dataset: Dataset, samples: Samples, seed: int) -> Findings:
     return found._replace(summary=found.summary._replace(weight=float(found.weight.value[0])))
 
 
-def refuse_flaws(summary: Summary, whole: bool = True, omission: str = OMISSION) -> None:
-    """Raise for rows or weights that cannot be used. `whole` if the summary is of all rows."""
+def refuse_flaws(
+    summary: Summary, whole: bool = True, omission: str = OMISSION, names: list[str] | None = None
+) -> None:
+    """Raise for rows or weights that cannot be used.
+
+    whole : whether the summary is of all rows
+    names : those of its features, if they have any
+    """
 
     def where(flaws: Flaws) -> str:
         first = f"row {flaws.first:,}, counting from 0"
+        if names and flaws is not summary.bad_weights:
+            first += f", in {names[flaws.feature]!r}"
         return (
             f"{flaws.count:,} of {summary.n_rows:,} rows (the first is {first})" if whole else first
         )

@@ -107,7 +107,9 @@ def resolve_seed(random_state: Any) -> int:
 
 def _checked(found: Findings, samples: Samples, needs: Needs) -> Findings:
     summary = found.summary
-    refuse_flaws(summary, omission=needs.omission)
+    is_as_read = len(summary.mean) == samples.shape[1]
+    names = samples.features.names if is_as_read else None
+    refuse_flaws(summary, omission=needs.omission, names=names)
     check_enough_rows(summary.n_rows, samples.shape[0] - summary.n_rows, needs.least_rows)
     if summary.weight == 0:
         raise InputError("Every sample_weight is zero. Give some rows a positive weight.")

@@ -1,5 +1,6 @@
 """What the first pass learns about the data: counts, moments, ranges and bad values."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from daskcluster.compute.block import Block
 from daskcluster.compute.cpu import sparse_kernels
 from daskcluster.compute.cpu.totals import weights_or_empty
-from daskcluster.compute.rows import is_sparse, rows_with
+from daskcluster.compute.rows import dense, is_sparse, rows_with
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.simd.loads import aligned_zeros, load, load_ragged, padded, store
@@ -21,14 +22,22 @@ class Flaws(NamedTuple):
 
     count: int = 0  # type: ignore[assignment]
     first: int = np.iinfo(np.int64).max
+    feature: int = 0  # the first in that row
 
     @classmethod
     def where(cls, block: Block, flawed: np.ndarray) -> Flaws:
         picks = np.flatnonzero(flawed)
         return cls(len(picks), int(block.row_numbers(picks[:1])[0])) if len(picks) else cls()
 
+    @classmethod
+    def among_values(cls, block: Block, is_flawed: Callable[[np.ndarray], np.ndarray]) -> Flaws:
+        flawed = rows_with(is_flawed, block.rows)
+        first_row = dense(block.rows[flawed.argmax(keepdims=True)])
+        return cls.where(block, flawed)._replace(feature=int(is_flawed(first_row).argmax()))
+
     def merge(self, other: Flaws) -> Flaws:
-        return Flaws(self.count + other.count, min(self.first, other.first))
+        earlier = self if self.first < other.first else other
+        return earlier._replace(count=self.count + other.count)
 
 
 class Summary(NamedTuple):
@@ -136,8 +145,8 @@ def summarize(block: Block) -> Summary:
         with np.errstate(invalid="ignore", over="ignore"):
             sums, squares, low, high = _moments(rows, weights, pivot)
     if not np.isfinite(squares).all() or max(-low.min(), high.max()) > LARGEST_VALUE:
-        missing = Flaws.where(block, rows_with(np.isnan, rows))
-        huge = Flaws.where(block, rows_with(lambda v: abs(v) > np.float64(LARGEST_VALUE), rows))
+        missing = Flaws.among_values(block, np.isnan)
+        huge = Flaws.among_values(block, lambda values: abs(values) > np.float64(LARGEST_VALUE))
         if missing.count or huge.count:
             return blank._replace(missing=missing, huge=huge)
     weight = float(n_rows if weights is None else weights.sum())

@@ -3,6 +3,7 @@ from contextlib import nullcontext
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.cluster
 from helpers import make_blobs, overlapping, plain_lloyd_step, recovered, squares, sse
@@ -282,3 +283,12 @@ def test_estimators_and_their_subclasses_keep_their_docstrings():
 def test_k_may_be_a_narrow_integer(blobs, method):
     fits = (getattr(dc, method)(k, random_state=0).fit_predict(blobs[0]) for k in (np.int8(3), 3))
     assert_array_equal(*fits)
+
+
+@pytest.mark.parametrize("flaw", [np.nan, np.inf])
+def test_a_flaw_in_a_table_is_named_by_its_column(flaw, monkeypatch):
+    monkeypatch.setattr("daskcluster.engine.blocking.SMALLEST_SPLIT", 1)
+    table = pd.DataFrame(make_blobs()[0], columns=list("abcd"))
+    table.loc[20, "c"] = table.loc[590, "a"] = flaw
+    with pytest.raises(dc.InputError, match=r"2 of 600 rows \(the first is row 20, .* in 'c'\)"):
+        dc.KMeans(3).fit(table)

@@ -2,10 +2,14 @@
 
 import json
 import logging
+import multiprocessing
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from multiprocessing import forkserver
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +30,7 @@ PRIVATE_DASHBOARD: dict[str, Any] = {"dashboard_address": f"{LOOPBACK}:0"}
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**24, "MALLOC_MMAP_THRESHOLD_": 2**22}
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _PRELOAD = "distributed.worker.preload"
+_JOB_MODULES = ["daskcluster.base.storing", "daskcluster.io.formats.zarr_reading"]
 
 
 def worker_preloads() -> list[str]:
@@ -35,6 +40,21 @@ def worker_preloads() -> list[str]:
 def worker_settings() -> dask.config.set:
     environment = dask.config.get(_ENVIRONMENT) | _MALLOC
     return dask.config.set({_ENVIRONMENT: environment, _PRELOAD: worker_preloads()})
+
+
+def fork_from_one_import() -> dask.config.set:
+    """Have workers forked from a process that imports the libraries once, starting now.
+
+    Call it under `worker_settings`: the libraries read some of those as they load.
+    """
+    if multiprocessing.get_start_method() != "forkserver":  # Python finds it unsafe here
+        return dask.config.set()
+    os.environ.update({name: str(value) for name, value in dask.config.get(_ENVIRONMENT).items()})
+    forkserver.set_forkserver_preload(["distributed.dashboard.worker", *_JOB_MODULES])
+    forkserver.ensure_running()
+    for name in _JOB_MODULES:  # meanwhile
+        import_module(name)
+    return dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
 
 
 def silence_dask() -> None:
@@ -72,11 +92,13 @@ def local_cluster(
     capacity = share_machine(n_workers, n_threads, memory_limit)
     with (
         worker_settings(),
+        fork_from_one_import(),
         LocalCluster(
             n_workers=n_workers,
             threads_per_worker=capacity.n_threads // n_workers,
             memory_limit=capacity.worker_memory,
             host=LOOPBACK,
+            env=dict(os.environ),  # the fork server's may be that of an earlier cluster
             worker_dashboard_address=f"{LOOPBACK}:0",
             silence_logs=logging.CRITICAL,  # a failed task's error reaches the client anyway
             **PRIVATE_DASHBOARD,

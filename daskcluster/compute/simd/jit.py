@@ -12,6 +12,7 @@ from daskcluster.compute.simd.code_cache import CodeCache
 # Kernels are serial and release the GIL, because Dask supplies the parallelism. They allocate
 # nothing, so reference counting is off: it costs more than the work on a short row.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS["no_cfunc_wrapper"] = True  # nothing calls them from C, and it takes time to compile
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

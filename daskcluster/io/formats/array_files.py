@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -125,6 +126,5 @@ def read_mat(path: str, options: ReadOptions) -> Samples:
             ) from None
         except (ValueError, scipy.io.matlab.MatReadError) as error:
             raise _unreadable(path, "a MATLAB file", error) from None
-        return _read_one_of(
-            dims, lambda name: scipy.io.loadmat(file, variable_names=name, spmatrix=False)[name], options
-        )
+        load = partial(scipy.io.loadmat, file, spmatrix=False)
+        return _read_one_of(dims, lambda name: load(variable_names=name)[name], options)
