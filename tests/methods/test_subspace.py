@@ -91,13 +91,16 @@ def test_greedy_codes_agree_with_scikit_learn():
     )
 
 
-def test_lsr_and_lrr_against_closed_forms():
-    others = NOISY[1:].astype(float)
-    expected = np.linalg.solve(others @ others.T + 0.5 * np.eye(149), others @ NOISY[0])
-    assert_allclose(least_squares(NOISY, 0.5).codes[0, 1:], expected, atol=1e-8)
-    assert_allclose(
-        low_rank(ROWS, 100, 200).codes, ROWS @ np.linalg.pinv(ROWS, rcond=1e-8), atol=1e-4
-    )
+@pytest.mark.parametrize("n_rows", [150, 20], ids=["tall", "wide"])
+def test_lsr_is_a_ridge_regression_on_the_other_rows(n_rows):
+    others = NOISY[1:n_rows].astype(float)
+    expected = np.linalg.solve(others @ others.T + 0.5 * np.eye(n_rows - 1), others @ NOISY[0])
+    assert_allclose(least_squares(NOISY[:n_rows], 0.5).codes[0, 1:], expected, atol=1e-8)
+
+
+def test_lrr_against_its_closed_form():
+    expected = ROWS @ np.linalg.pinv(ROWS, rcond=1e-8)
+    assert_allclose(low_rank(ROWS, 100, 200).codes, expected, atol=1e-4)
 
 
 def test_the_z_step():

@@ -8,14 +8,29 @@ from daskcluster.methods.subspace.coupled import Fit, laplacian
 _LRR_RANK = 256
 
 
-def least_squares(rows: np.ndarray, ridge: float) -> Fit:
+def default_ridge(n_rows: int) -> float:
+    return n_rows / 300
+
+
+def ridge_codes(rows: np.ndarray, ridge: float) -> np.ndarray:
     """LSR (Lu et al. 2012): minimise |X - CX|^2 + ridge |C|^2 with a zero diagonal."""
-    left, values, _ = np.linalg.svd(rows.astype(np.float64), full_matrices=False)
-    # This is I - ridge (XX' + ridge I)^-1, by the Woodbury identity.
-    hat = (left * (values**2 / (values**2 + ridge))) @ left.T
-    codes = hat / (1 - hat.diagonal())[:, None]
+    rows = rows.astype(np.float64)
+    n_rows, n_features = rows.shape
+    if n_rows <= n_features:
+        inverse = np.linalg.inv(rows @ rows.T + ridge * np.eye(n_rows))
+    else:  # the same up to a factor, from the smaller Gram matrix, by the Woodbury identity
+        factor = np.linalg.cholesky(rows.T @ rows + ridge * np.eye(n_features))
+        half = scipy.linalg.solve_triangular(factor, rows.T, lower=True)
+        inverse = np.eye(n_rows) - half.T @ half
+    codes = -inverse / inverse.diagonal()[:, None]
     np.fill_diagonal(codes, 0)
-    return Fit(codes, codes, [float(((rows - codes @ rows) ** 2).sum() + ridge * (codes**2).sum())])
+    return codes
+
+
+def least_squares(rows: np.ndarray, ridge: float) -> Fit:
+    codes = ridge_codes(rows, ridge)
+    objective = ((rows - codes @ rows) ** 2).sum() + ridge * (codes**2).sum()
+    return Fit(codes, codes, [float(objective)])
 
 
 def low_rank(rows: np.ndarray, lam: float, max_iter: int) -> Fit:
@@ -36,17 +51,15 @@ def low_rank(rows: np.ndarray, lam: float, max_iter: int) -> Fit:
         squares, vectors = np.linalg.eigh(target.T @ target)
         singular = np.sqrt(squares.clip(mu**-2))
         copy = target @ ((vectors * (1 - 1 / (mu * singular))) @ vectors.T)
-        weights = ((data - errors + fit_duals / mu) * values + copy - copy_duals / mu) / (
-            1 + values**2
-        )
+        pull = (data - errors + fit_duals / mu) * values + copy - copy_duals / mu
+        weights = pull / (1 + values**2)
         misfit = data - weights * values
         errors = misfit + fit_duals / mu
         errors *= 1 - lam / mu / np.linalg.norm(errors, axis=1, keepdims=True).clip(lam / mu)
         fit_duals += mu * (misfit - errors)
         copy_duals += mu * (weights - copy)
-        objectives.append(
-            float((singular - 1 / mu).sum() + lam * np.linalg.norm(misfit, axis=1).sum())
-        )
+        nuclear_norm = (singular - 1 / mu).sum()
+        objectives.append(float(nuclear_norm + lam * np.linalg.norm(misfit, axis=1).sum()))
         if converged := max(np.abs(misfit - errors).max(), np.abs(weights - copy).max()) < 1e-5:
             break
         mu *= 1.15

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from daskcluster.compute.conversion import unit_rows
+from daskcluster.methods.subspace.dense_codes import default_ridge, ridge_codes
 from daskcluster.methods.subspace.sparse_coding import as_sparse, largest_entries
 
 _N_CAPPED = 3
@@ -49,9 +50,7 @@ def ridge_links(rows: np.ndarray, n_neighbors: int) -> sparse.csr_array:
     """Return LSR's positive links if the unit rows mostly share one direction, as faces do."""
     if np.square(rows.mean(axis=0)).sum() < _COMMON_SHARE:
         return sparse.csr_array((len(rows), len(rows)), dtype=np.float32)
-    gram = rows.astype(np.float64) @ rows.T
-    inverse = np.linalg.inv(gram + len(rows) / 300 * np.eye(len(rows)))
-    return affinity((-inverse / inverse.diagonal()[:, None]).clip(0), n_neighbors)
+    return affinity(ridge_codes(rows, default_ridge(len(rows))).clip(0), n_neighbors)
 
 
 def affinity(coefficients: Any, n_neighbors: int) -> sparse.csr_array:
@@ -60,7 +59,6 @@ def affinity(coefficients: Any, n_neighbors: int) -> sparse.csr_array:
     columns, sizes = largest_entries(coefficients, min(n_neighbors, n_rows) + 1)
     sizes[columns == np.arange(n_rows)[:, None]] = 0
     sizes[(sizes > 0).cumsum(axis=1) > n_neighbors] = 0
-    links = as_sparse(
-        columns, sizes / np.linalg.norm(sizes, axis=1, keepdims=True).clip(1e-30), n_rows
-    )
+    lengths = np.linalg.norm(sizes, axis=1, keepdims=True).clip(1e-30)
+    links = as_sparse(columns, sizes / lengths, n_rows)
     return (links + links.T).tocsr()

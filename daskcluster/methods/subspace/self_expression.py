@@ -1,6 +1,7 @@
 """Find each subspace method's coefficients: as one dense task, or by rows across the workers."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -42,20 +43,24 @@ class Settings(NamedTuple):
     max_iter: int
 
     @property
+    def starts_sparse(self) -> bool:
+        return not self.robust and self.method not in ("lsr", "lrr", "bdr")
+
+    @property
     def is_dense(self) -> bool:
-        return self.robust or self.n_rounds > 0 or self.method in ("lsr", "lrr", "bdr")
+        return self.n_rounds > 0 or not self.starts_sparse
 
     def relation(self, codes: Any) -> tuple[Relation, float]:
         """Return the Z-step and its weight, both scaled to the size of the starting codes."""
+
+        def per_row(values: np.ndarray) -> float:
+            return max(float(values.sum(dtype=np.float64)) / codes.shape[0], 1e-12)
+
         values = codes.data if sparse.issparse(codes) else codes
-        square, size = (
-            max(float(v.sum(dtype=np.float64)) / codes.shape[0], 1e-12)
-            for v in (values**2, abs(values))
-        )
+        square = per_row(values**2)
         is_srr = self.method == "srr"
-        return Relation(
-            self.rho * square, 0.0 if is_srr else self.eta, is_srr
-        ), self.beta * size / square
+        relation = Relation(self.rho * square, 0.0 if is_srr else self.eta, is_srr)
+        return relation, self.beta * per_row(abs(values)) / square
 
 
 def _by_rows(name: str, function: Callable[..., Any], shared: Any, *args: Any) -> list[Any]:
@@ -69,13 +74,13 @@ def _by_rows(name: str, function: Callable[..., Any], shared: Any, *args: Any) -
 
 def _solve_dense(rows: np.ndarray, settings: Settings, n_clusters: int, start: Codes | None) -> Fit:
     if settings.method == "lsr":
-        return dense_codes.least_squares(rows, settings.alpha or len(rows) / 300)
+        ridge = settings.alpha or dense_codes.default_ridge(len(rows))
+        return dense_codes.least_squares(rows, ridge)
     if settings.method == "lrr":
         return dense_codes.low_rank(rows, settings.alpha or 1.0, settings.max_iter)
     if settings.method == "bdr":
-        return dense_codes.block_diagonal(
-            rows, n_clusters, settings.alpha or 50.0, 1.0, settings.max_iter
-        )
+        alpha = settings.alpha or 50.0
+        return dense_codes.block_diagonal(rows, n_clusters, alpha, 1.0, settings.max_iter)
     if start is None:
         state = SelfExpression(rows, settings.gamma / float(np.abs(rows).sum(axis=1).mean()), None)
     else:
@@ -88,23 +93,19 @@ def _solve_dense(rows: np.ndarray, settings: Settings, n_clusters: int, start: C
 
 def express(rows: np.ndarray, settings: Settings, n_clusters: int) -> Fit:
     """Write each unit float32 row by the others."""
-    start = None
-    if not settings.robust and settings.method not in ("lsr", "lrr", "bdr"):
-        coding = Coding(
-            settings.gamma, settings.tau, settings.n_nonzero * (settings.method == "omp")
-        )
-        start = join_codes(_by_rows("code-rows", code_rows, rows, coding))
-    if (
-        start is None
-        or settings.is_dense
-        or (settings.method in SECOND_STAGE and len(rows) <= DENSE_ROWS)
-    ):
-        fit = run_one("solve-subspaces", _solve_dense, rows, settings, n_clusters, start)
-        return fit._replace(converged=fit.converged and (start is None or not start.n_unfinished))
+    solve_dense = partial(run_one, "solve-subspaces", _solve_dense, rows, settings, n_clusters)
+    if not settings.starts_sparse:
+        return solve_dense(None)
+    n_greedy = settings.n_nonzero if settings.method == "omp" else 0
+    coding = Coding(settings.gamma, settings.tau, n_greedy)
+    start = join_codes(_by_rows("code-rows", code_rows, rows, coding))
+    has_two_stages = settings.method in SECOND_STAGE
+    if settings.is_dense or (has_two_stages and len(rows) <= DENSE_ROWS):
+        fit = solve_dense(start)
+        return fit._replace(converged=fit.converged and not start.n_unfinished)
     relations = start.matrix
-    if settings.method in SECOND_STAGE:
-        parts = _by_rows(
-            "relate-rows", relate_rows, start.matrix, settings.relation(start.matrix)[0]
-        )
+    if has_two_stages:
+        relation, _ = settings.relation(start.matrix)
+        parts = _by_rows("relate-rows", relate_rows, start.matrix, relation)
         relations = sparse.vstack(parts, format="csr")
     return Fit(start.matrix, relations, [start.objective], not start.n_unfinished)
