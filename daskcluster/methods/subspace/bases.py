@@ -1,5 +1,6 @@
 """A basis for each cluster, by which any row is labelled with one product."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,15 +22,14 @@ class Bases(NamedTuple):
 
     def label(self, rows: np.ndarray) -> np.ndarray:
         """Label by the longest projection; a row of zeros, or one that is not finite, gets -1."""
-        labels = np.empty(len(rows), np.int32)
         panels = as_panels(self.directions)
-        for start in range(0, len(rows), _STRIP_ROWS):
-            strip = rows[start : start + _STRIP_ROWS]
-            squares = pair_costs(strip, self.directions, PRODUCTS, panels=panels) ** 2
-            lengths = np.add.reduceat(squares, self.ranks.cumsum() - self.ranks, axis=1)
-            usable = np.isfinite(lengths[:, 0]) & strip.any(axis=1)
-            labels[start : start + _STRIP_ROWS] = np.where(usable, lengths.argmax(axis=1), -1)
-        return labels
+
+        def score(strip: np.ndarray) -> np.ndarray:
+            return self._squared_lengths(
+                pair_costs(strip, self.directions, PRODUCTS, panels=panels)
+            )
+
+        return _label_by_highest(score, rows)
 
     def label_about(self, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Like `label`, by the least distance from subspaces that pass through these points."""
@@ -38,17 +38,28 @@ class Bases(NamedTuple):
         probes = np.vstack([offsets, self.directions])
         panels = as_panels(probes)
         along = (self.directions * offsets.repeat(self.ranks, axis=0)).sum(axis=1)
-        labels = np.empty(len(rows), np.int32)
-        for start in range(0, len(rows), _STRIP_ROWS):
-            strip = rows[start : start + _STRIP_ROWS]
+
+        def score(strip: np.ndarray) -> np.ndarray:
             products = pair_costs(strip - origin, probes, PRODUCTS, panels=panels)
-            squares = (products[:, len(offsets) :] - along) ** 2
             with np.errstate(invalid="ignore"):
-                scores = np.add.reduceat(squares, self.ranks.cumsum() - self.ranks, axis=1)
-                scores += 2 * products[:, : len(offsets)] - (offsets**2).sum(axis=1)
-            usable = np.isfinite(scores[:, 0]) & strip.any(axis=1)
-            labels[start : start + _STRIP_ROWS] = np.where(usable, scores.argmax(axis=1), -1)
-        return labels
+                nearness = 2 * products[:, : len(offsets)] - (offsets**2).sum(axis=1)
+                return self._squared_lengths(products[:, len(offsets) :] - along) + nearness
+
+        return _label_by_highest(score, rows)
+
+    def _squared_lengths(self, coordinates: np.ndarray) -> np.ndarray:
+        """Sum the squares along each cluster's own directions."""
+        return np.add.reduceat(coordinates**2, self.ranks.cumsum() - self.ranks, axis=1)
+
+
+def _label_by_highest(score: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    labels = np.empty(len(rows), np.int32)
+    for start in range(0, len(rows), _STRIP_ROWS):
+        span = slice(start, start + _STRIP_ROWS)
+        scores = score(rows[span])
+        usable = np.isfinite(scores[:, 0]) & rows[span].any(axis=1)
+        labels[span] = np.where(usable, scores.argmax(axis=1), -1)
+    return labels
 
 
 def _principal(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -90,17 +101,14 @@ def fit_bases(
         longest = winners - np.inf
         for cluster in range(n_clusters):
             directions = _principal(own[(labels == cluster) & (folds != fold)], most)[1]
-            gaps_from = rows[tried] if offsets is None else rows[tried] - offsets[cluster]
-            lengths = ((gaps_from @ directions.T) ** 2).cumsum(axis=1)[
-                :, candidates[:, cluster] - 1
-            ]
+            shifted = rows[tried] if offsets is None else rows[tried] - offsets[cluster]
+            by_rank = ((shifted @ directions.T) ** 2).cumsum(axis=1)
+            lengths = by_rank[:, candidates[:, cluster] - 1]
             if offsets is not None:
-                lengths -= (gaps_from**2).sum(axis=1, keepdims=True)
+                lengths -= (shifted**2).sum(axis=1, keepdims=True)
             winners[lengths > longest] = cluster
             longest = np.maximum(lengths, longest)
         n_wrong += (winners != labels[tried, None]).sum(axis=0)
     ranks = candidates[first_least(n_wrong)]
-    return Bases(
-        np.concatenate([found[:rank] for (_, found), rank in zip(spectra, ranks, strict=True)]),
-        ranks,
-    )
+    bases = [directions[:rank] for (_, directions), rank in zip(spectra, ranks, strict=True)]
+    return Bases(np.concatenate(bases), ranks)
