@@ -15,6 +15,7 @@ from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.compute.ties import first_least
+from daskcluster.engine.tasks import run_restarts_of
 from daskcluster.methods.kmeans.stages import search
 
 DENSE_GRAPH_ROWS = 3000
@@ -42,10 +43,8 @@ def embed(affinity: Any, n_vectors: int, rng: np.random.Generator) -> Embedding:
 
         normalised = sparse.diags_array(scales) @ affinity @ sparse.diags_array(scales)
         start = rng.standard_normal((n_rows, n_vectors + 3))
-        with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", UserWarning
-            )  # the three spare vectors need not converge
+        # The three spare vectors need not converge.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             values, vectors = lobpcg(normalised, start, tol=1e-5, maxiter=400)
     else:
         dense = affinity.toarray().astype(np.float64) if sparse.issparse(affinity) else affinity
@@ -82,13 +81,14 @@ def cut(vectors: np.ndarray, n_clusters: int, rng: np.random.Generator) -> Cut:
     return found._replace(labels=labels)
 
 
-def cut_restarts(
+def _cut_restarts(
     vectors: np.ndarray, n_clusters: int, seed: int, restarts: Sequence[int]
 ) -> list[Cut]:
-    return [
-        cut(vectors, n_clusters, generator(seed, Purpose.RESTART, n_clusters, i)) for i in restarts
-    ]
+    rngs = (generator(seed, Purpose.RESTART, n_clusters, restart) for restart in restarts)
+    return [cut(vectors, n_clusters, rng) for rng in rngs]
 
 
-def best_cut(cuts: Sequence[Cut]) -> Cut:
+def best_cut(vectors: np.ndarray, n_clusters: int, seed: int, n_restarts: int) -> Cut:
+    """Spread restarts of `cut` over the workers, and return the one of least inertia."""
+    cuts = run_restarts_of("cut-graph", _cut_restarts, vectors, (n_clusters, seed), n_restarts)
     return cuts[first_least([found.inertia for found in cuts])]

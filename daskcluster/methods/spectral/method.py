@@ -5,26 +5,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskcluster.base.fitting import renumber
-from daskcluster.base.landmarks import LandmarkMethod, draw_landmarks
 from daskcluster.base.method import Fitted, RowFunction
 from daskcluster.base.preparing import Prepared
 from daskcluster.compute.draws import Purpose, generator
-from daskcluster.compute.ties import by_first_row
-from daskcluster.engine.tasks import run_alone, run_one, run_restarts_of
+from daskcluster.engine.tasks import run_one
 from daskcluster.errors import MOST_RESTARTS, InputError, check_count
 from daskcluster.io.samples import Samples
 from daskcluster.methods.kernel.block import KernelBlock
 from daskcluster.methods.kernel.functions import GAUSSIAN_OF_GIVEN, Kernel
 from daskcluster.methods.kernel.method import KernelMethod, Solved
-from daskcluster.methods.neighbours.rule import NearestRule
 from daskcluster.methods.spectral import GRAPHS
-from daskcluster.methods.spectral.graph_cut import Cut, Embedding, best_cut, cut_restarts, embed
-from daskcluster.methods.spectral.neighbour_graph import N_NEIGHBORS, embed_neighbours
+from daskcluster.methods.spectral.by_neighbours import NeighbourGraph
+from daskcluster.methods.spectral.graph_cut import Embedding, best_cut, embed
 
-_GRAPH_ROWS = 10_000
 _MOST_NEIGHBORS = 1000
-_FACTOR_VALUES = 2000  # for a row, in the factors of its graph
 
 
 def _embed_block(block: KernelBlock, n_vectors: int, seed: int) -> Embedding:
@@ -82,61 +76,48 @@ class SpectralClusteringMethod(KernelMethod):
         if self.n_neighbors and not self._links_neighbours:
             raise InputError("n_neighbors is for the neighbour graph. Leave out kernel and sigma.")
 
-    def _default_landmarks(self, n_rows: int, n_features: int) -> int:
-        if self._links_neighbours:
-            return max(_GRAPH_ROWS, 100 * self.n_clusters)
-        return super()._default_landmarks(n_rows, n_features)
+    @property
+    def _n_vectors(self) -> int:
+        return self.n_components or self.n_clusters
 
-    def _workspace(self, n_landmarks: int, n_features: int) -> float:
-        if not self._links_neighbours:
-            return super()._workspace(n_landmarks, n_features)
-        n_vectors = self.n_components or self.n_clusters
-        n_values = 8 * n_features + 12 * n_vectors + 16 * (self.n_neighbors or N_NEIGHBORS)
-        return 8.0 * n_landmarks * (n_values + _FACTOR_VALUES)
+    def _graph(self, fitted: Fitted | None = None) -> Any:
+        """Return what solves and labels: the neighbour graph, or what all kernel methods share.
 
-    def _cut(self, vectors: np.ndarray, seed: int) -> Cut:
-        arguments = self.n_clusters, seed
-        return best_cut(run_restarts_of("cut-graph", cut_restarts, vectors, arguments, self.n_init))
-
-    def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
-        if not self._links_neighbours:
-            return super()._solve_landmarks(prepared, n_landmarks)
-        _, _, numbers, rows = draw_landmarks(prepared, n_landmarks)
-        n_vectors = self.n_components or self.n_clusters
-        counts = self.n_neighbors, self.n_clusters, n_vectors + 1
-        nodes, embedding = run_alone("embed-graph", embed_neighbours, rows, *counts, prepared.seed)
-        labels = np.full(len(rows), -1, np.int32)
-        labels[nodes] = self._cut(embedding.vectors[:, :n_vectors], prepared.seed).labels
-        labels[labels < 0] = NearestRule(rows[nodes], labels[nodes]).label(rows[labels < 0])
-        return {
-            "landmarks_": rows,
-            "landmark_rows_": numbers,
-            "landmark_labels_": renumber(labels, by_first_row(labels, self.n_clusters)),
-            "eigenvalues_": embedding.values,
-            "kernels_": [],
-            "kernel_weights_": [],
-        }
-
-    def labeller(self, fitted: Fitted) -> RowFunction:
-        if fitted["kernels_"]:
-            return super().labeller(fitted)
-        return NearestRule(fitted["landmarks_"], fitted["landmark_labels_"]).label
-
-    def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
-        return (KernelMethod if fitted["kernels_"] else LandmarkMethod).renumbered(
-            self, fitted, order
+        A fit speaks for itself, since the settings may have changed after it.
+        """
+        has_kernel = not self._links_neighbours if fitted is None else "coef_" in fitted
+        if has_kernel:
+            return super()
+        return NeighbourGraph(
+            self.n_clusters,
+            n_neighbors=self.n_neighbors,
+            n_vectors=self._n_vectors,
+            n_init=self.n_init,
         )
 
+    def _default_landmarks(self, n_rows: int, n_features: int) -> int:
+        return self._graph()._default_landmarks(n_rows, n_features)
+
+    def _workspace(self, n_landmarks: int, n_features: int) -> float:
+        return self._graph()._workspace(n_landmarks, n_features)
+
+    def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
+        return self._graph()._solve_landmarks(prepared, n_landmarks)
+
+    def labeller(self, fitted: Fitted) -> RowFunction:
+        return self._graph(fitted).labeller(fitted)
+
+    def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
+        return self._graph(fitted).renumbered(fitted, order)
+
     def facts(self, fitted: Fitted) -> dict[str, str]:
-        graph = {"Kernel": "nearest neighbours"}
-        return super().facts(fitted) | ({} if fitted["kernels_"] else graph)
+        return self._graph(fitted).facts(fitted)
 
     def _solve_block(self, block: KernelBlock, seed: int) -> Solved:
-        n_vectors = self.n_components or self.n_clusters
-        embedding = run_one("embed-graph", _embed_block, block, n_vectors + 1, seed)
-        values = embedding.values[:n_vectors]
-        vectors = embedding.vectors[:, :n_vectors]
-        labels, centers, _ = self._cut(vectors, seed)
+        embedding = run_one("embed-graph", _embed_block, block, self._n_vectors + 1, seed)
+        values = embedding.values[: self._n_vectors]
+        vectors = embedding.vectors[:, : self._n_vectors]
+        labels, centers, _ = best_cut(vectors, self.n_clusters, seed, self.n_init)
         # A new row's embedding is its similarities times this, over a degree that cannot change
         # which unit centre it is nearest.
         extension = vectors * embedding.scales[:, None] * (values / (values**2 + 1e-20))

@@ -16,10 +16,10 @@ from daskcluster.compute.conversion import unit_rows, working_type
 from daskcluster.compute.draws import Purpose, generator
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.ties import by_first_row
-from daskcluster.engine.tasks import blas_threads, run_one, run_restarts_of
+from daskcluster.engine.tasks import blas_threads, run_one
 from daskcluster.errors import InputError, check_amount, check_choice, check_count, warn_unconverged
 from daskcluster.io.samples import Samples
-from daskcluster.methods.spectral.graph_cut import DENSE_GRAPH_ROWS, best_cut, cut_restarts, embed
+from daskcluster.methods.spectral.graph_cut import DENSE_GRAPH_ROWS, best_cut, embed
 from daskcluster.methods.subspace import CODINGS, LOSSES
 from daskcluster.methods.subspace.bases import Bases, fit_bases
 from daskcluster.methods.subspace.graph import affinity, distinct_lines, ridge_links, whitened
@@ -37,23 +37,21 @@ _N_CUTS = 4
 def _prepare(rows: np.ndarray, whiten: Any, keep_features: bool) -> tuple[np.ndarray, ...]:
     firsts, lines = distinct_lines(rows)
     distinct = rows[firsts]
-    return (
-        firsts,
-        lines,
-        distinct.astype(np.float32) if keep_features else whitened(distinct, whiten),
-    )
+    coded = distinct.astype(np.float32) if keep_features else whitened(distinct, whiten)
+    return firsts, lines, coded
 
 
 def _rule(rows: np.ndarray, labels: np.ndarray, n_clusters: int, is_affine: bool) -> Fitted:
     """Fit the bases to rows in the input's own coordinates."""
-    offsets = None
-    if is_affine:
-        members = labels == np.arange(n_clusters)[:, None]
-        offsets = members @ rows / members.sum(axis=1, keepdims=True).clip(1)
-    directions, ranks = fit_bases(
-        rows if is_affine else unit_rows(rows), labels, n_clusters, offsets
-    )
-    return {"bases_": directions, "ranks_": ranks} | ({"offsets_": offsets} if is_affine else {})
+    if not is_affine:
+        return _attributes(fit_bases(unit_rows(rows), labels, n_clusters))
+    members = labels == np.arange(n_clusters)[:, None]
+    offsets = members @ rows / members.sum(axis=1, keepdims=True).clip(1)
+    return _attributes(fit_bases(rows, labels, n_clusters, offsets)) | {"offsets_": offsets}
+
+
+def _attributes(bases: Bases) -> Fitted:
+    return {"bases_": bases.directions, "ranks_": bases.ranks}
 
 
 def _placed(matrix: Any, firsts: np.ndarray, n_rows: int) -> Any:
@@ -137,44 +135,54 @@ class SubspaceClusteringMethod(LandmarkMethod):
         return max(_SPARSE_LANDMARKS, 200 * self.n_clusters)
 
     def _workspace(self, n_landmarks: int, n_features: int) -> float:
-        dense_rows = (
-            n_landmarks
-            if self._resolved().is_dense
-            else min(n_landmarks, max(DENSE_ROWS, DENSE_GRAPH_ROWS))
-        )
+        dense_rows = n_landmarks
+        if not self._resolved().is_dense:
+            dense_rows = min(n_landmarks, max(DENSE_ROWS, DENSE_GRAPH_ROWS))
         return 48.0 * dense_rows**2 + n_landmarks * (32.0 * n_features + 3000)
 
     def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
+        seed = prepared.seed
         _, _, numbers, rows = draw_landmarks(prepared, n_landmarks)
         rows = rows.astype(working_type(prepared.samples.data.dtype), copy=False)
         follows_data = self.whiten == "auto" and self.loss == "squared" and prepared.is_revised
         follows_data &= self.method != "bdr"  # which stalls on whitened rows
         with blas_threads(1):
             is_flat = follows_data and lie_flat(rows, self.n_clusters)
-        whiten = self.whiten if self.whiten != "auto" else "cap" if self.method == "dessc" else 0
+        whiten = self.whiten
+        if whiten == "auto":
+            whiten = "cap" if self.method == "dessc" else 0
         if not is_flat and self.affine in ("auto", False):
-            fitted = self._solve_units(rows, whiten, follows_data, prepared.seed)
+            fitted = self._solve_units(
+                rows, whiten, seed, adds_links=follows_data, keeps_bases=True
+            )
             return fitted | {"landmark_rows_": numbers}
         whole = unnormalised_rows(prepared, numbers, self.nan != "raise")
         if is_flat:
             with blas_threads(1):  # more only get in the way of such small products
-                return self._solve_flat(whole, prepared.seed) | {"landmark_rows_": numbers}
-        fitted = self._solve_units(lifted(whole), whiten, False, prepared.seed)
-        rule = run_one(
-            "refit-bases", _rule, whole, fitted["landmark_labels_"], self.n_clusters, True
-        )
+                return self._solve_flat(whole, seed) | {"landmark_rows_": numbers}
+        fitted = self._solve_units(lifted(whole), whiten, seed)
+        labels = fitted["landmark_labels_"]
+        rule = run_one("refit-bases", _rule, whole, labels, self.n_clusters, True)
         return fitted | rule | {"landmark_rows_": numbers}
 
     def _solve_flat(self, rows: np.ndarray, seed: int) -> Fitted:
         k = self.n_clusters
         view = run_one("choose-view", choose_view, rows, k, self.affine, seed)
-        fitted = self._solve_units(view.rows, 0, False, seed)
+        fitted = self._solve_units(view.rows, 0, seed)
         labels = run_one("refine-labels", refined, view, fitted["landmark_labels_"], k)
         labels = renumber(labels, by_first_row(labels, k))
         rule = run_one("refit-bases", _rule, rows, labels, k, view.is_affine)
         return fitted | rule | {"landmark_labels_": labels}
 
-    def _solve_units(self, rows: np.ndarray, whiten: Any, follows_data: bool, seed: int) -> Fitted:
+    def _solve_units(
+        self,
+        rows: np.ndarray,
+        whiten: Any,
+        seed: int,
+        adds_links: bool = False,
+        keeps_bases: bool = False,
+    ) -> Fitted:
+        """Cluster unit rows. Their bases are worth keeping only in the input's own coordinates."""
         resolved = self._resolved()
         k = self.n_clusters
         firsts, lines, coded = run_one("prepare-rows", _prepare, rows, whiten, resolved.robust)
@@ -184,62 +192,59 @@ class SubspaceClusteringMethod(LandmarkMethod):
                 f"{rows.shape[1]}), fewer than n_clusters={k}. Ask for fewer, or use KMeans."
             )
         fit = express(coded, resolved, k)
+        distinct = rows[firsts]
         graph = affinity(fit.relations, self.n_neighbors)
         if self.method == "dessc":  # the codes' own links steady those that Z derives from them
             graph = graph + affinity(fit.codes, self.n_neighbors) / 2
-            if follows_data and len(firsts) <= DENSE_ROWS:
-                graph = graph + run_one(
-                    "link-by-ridge", ridge_links, rows[firsts], self.n_neighbors
-                )
-        labels, bases = self._cut(graph, rows[firsts], seed)
+            if adds_links and len(firsts) <= DENSE_ROWS:
+                graph = graph + run_one("link-by-ridge", ridge_links, distinct, self.n_neighbors)
+        labels = self._cut(graph, seed)
+        matrices = {"coefficients_": fit.codes, "relations_": fit.relations, "affinity_": graph}
+        fitted = {name: _placed(matrix, firsts, len(rows)) for name, matrix in matrices.items()}
+        is_linked = labels >= 0
+        if keeps_bases or not is_linked.all():
+            bases = run_one("fit-bases", fit_bases, distinct[is_linked], labels[is_linked], k)
+            labels[~is_linked] = bases.label(distinct[~is_linked])
+            fitted |= _attributes(bases)
         if not fit.converged:
-            remedy = (
-                "Raise max_iter" if self.method in ("lrr", "bdr") else "Lower gamma, or raise tau,"
-            )
+            is_iterative = self.method in ("lrr", "bdr")
+            remedy = "Raise max_iter" if is_iterative else "Lower gamma, or raise tau,"
             warn_unconverged(
                 f"{self.method} reached its iteration limit. {remedy} to let it converge."
             )
-        matrices = {"coefficients_": fit.codes, "relations_": fit.relations, "affinity_": graph}
-        return {name: _placed(matrix, firsts, len(rows)) for name, matrix in matrices.items()} | {
+        return fitted | {
             "landmark_labels_": labels[lines],
-            "bases_": bases[0],
-            "ranks_": bases[1],
             "objective_history_": np.array(fit.objectives),
             "converged_": bool(fit.converged),
             "n_iter_": len(fit.objectives),
         }
 
-    def _cut(self, graph: Any, rows: np.ndarray, seed: int) -> tuple[np.ndarray, Bases]:
-        """Return the rows' labels and the bases, which also label rows that have no link."""
+    def _cut(self, graph: Any, seed: int) -> np.ndarray:
+        """Return the rows' labels, with -1 for those that have no link."""
         k = self.n_clusters
         linked = np.flatnonzero(np.diff(graph.indptr))
-        labels = np.full(len(rows), -1, np.int32)
         if len(linked) < k:  # the rows are orthogonal, so any grouping is as good
-            linked = np.arange(len(rows))
-            labels[:] = np.arange(len(rows)) % k
-        else:
-            rng = generator(seed, Purpose.RESTART)
-            embedding = run_one(
-                "embed-graph", embed, graph[linked][:, linked], self.n_components or k, rng
-            )
-            cuts = run_restarts_of("cut-graph", cut_restarts, embedding.vectors, (k, seed), _N_CUTS)
-            found = best_cut(cuts).labels
-            labels[linked] = np.argsort(by_first_row(found, k))[found]
-        bases = run_one("fit-bases", fit_bases, rows[linked], labels[linked], k)
-        labels[labels < 0] = bases.label(rows[labels < 0])
-        return labels, bases
+            return np.arange(graph.shape[0], dtype=np.int32) % k
+        rng = generator(seed, Purpose.RESTART)
+        n_vectors = self.n_components or k
+        embedding = run_one("embed-graph", embed, graph[linked][:, linked], n_vectors, rng)
+        found = best_cut(embedding.vectors, k, seed, _N_CUTS).labels
+        labels = np.full(graph.shape[0], -1, np.int32)
+        labels[linked] = renumber(found, by_first_row(found, k))
+        return labels
 
     def renumbered(self, fitted: Fitted, order: np.ndarray) -> Fitted:
         bases = np.split(fitted["bases_"], fitted["ranks_"].cumsum()[:-1])
         rule = {"bases_": np.vstack([bases[i] for i in order]), "ranks_": fitted["ranks_"][order]}
-        rule |= {name: fitted[name][order] for name in ["offsets_"] if name in fitted}
+        if "offsets_" in fitted:
+            rule["offsets_"] = fitted["offsets_"][order]
         return super().renumbered(fitted, order) | rule
 
     def labeller(self, fitted: Fitted) -> RowFunction:
         bases = Bases(fitted["bases_"], fitted["ranks_"])
-        return (
-            partial(bases.label_about, fitted["offsets_"]) if "offsets_" in fitted else bases.label
-        )
+        if "offsets_" in fitted:
+            return partial(bases.label_about, fitted["offsets_"])
+        return bases.label
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
         ranks = sorted({fitted["ranks_"].min(), fitted["ranks_"].max()})

@@ -30,7 +30,7 @@ class View(NamedTuple):
     is_affine: bool
     points: np.ndarray  # the rows' leading principal components
     noise: float  # the variance along the next one
-    guess: np.ndarray  # labels of `points[looked_at]` from their angles alone
+    guess: np.ndarray  # labels of `points[looked_at]` from their angles alone, if affine
 
 
 def looked_at(n_rows: int, n_clusters: int) -> np.ndarray:
@@ -130,8 +130,11 @@ def choose_view(rows: np.ndarray, n_clusters: int, affine: Any, seed: int) -> Vi
     is_affine, rank = min(tried, key=lambda view: badness(*view))
     white, spreads, _ = whites[is_affine]
     units = _directions(white, rank, is_affine)
-    rng = generator(seed, Purpose.RESTART)
-    guess = cut(embed(_angle_graph(units[some]), n_clusters, rng).vectors, n_clusters, rng).labels
+    guess = np.empty(0, np.int32)
+    if is_affine:
+        rng = generator(seed, Purpose.RESTART)
+        embedding = embed(_angle_graph(units[some]), n_clusters, rng)
+        guess = cut(embedding.vectors, n_clusters, rng).labels
     n_kept = white.shape[1]
     noise = max(np.append(spreads, 0)[n_kept], 1e-5 * spreads[0]) ** 2
     return View(units, is_affine, white * spreads[:n_kept], float(noise), guess)
