@@ -107,21 +107,29 @@ def check_distinct(n_distinct: int, n_clusters: int) -> None:
         )
 
 
-def labels_of_all(prepared: Prepared, fitted: Fitted) -> np.ndarray:
+def refuse_weights(samples: Samples, name: str, instead: str = "KMeans") -> None:
+    if samples.weights is not None:
+        raise InputError(f"{name} cannot use weights. Leave them out, or use {instead}.")
+
+
+def values_of_all(fitted: Fitted, name: str, n_rows: int, fill: float) -> np.ndarray:
+    """Put an attribute of the landmarks on the input's rows. Those left out get `fill`."""
+    if len(fitted[name]) == n_rows:
+        return fitted[name].copy()
+    values = np.full(n_rows, fill, fitted[name].dtype)
+    values[fitted["landmark_rows_"]] = fitted[name]
+    return values
+
+
+def labels_of_all(fitted: Fitted, n_rows: int) -> np.ndarray:
     """Return the input's labels, if every row that was not left out is a landmark."""
-    if not prepared.n_omitted:
-        return fitted["landmark_labels_"].copy()
-    labels = np.full(prepared.samples.shape[0], -1, np.int32)
-    labels[fitted["landmark_rows_"]] = fitted["landmark_labels_"]
-    return labels
+    return values_of_all(fitted, "landmark_labels_", n_rows, -1)
 
 
 def landmark_numbers(n_rows: int, n_landmarks: int, seed: int) -> np.ndarray:
     """Return the rows of a square matrix that `draw_landmarks` gives, without reading any."""
-    drawn = draw_rows(
-        Block(np.empty((n_rows, 0))), None, n_landmarks, stream(seed, Purpose.LANDMARKS)
-    )
-    return np.sort(drawn.numbers)
+    key = stream(seed, Purpose.LANDMARKS)
+    return np.sort(draw_rows(Block(np.empty((n_rows, 0))), None, n_landmarks, key).numbers)
 
 
 @dataclass(eq=False, repr=False)
@@ -149,8 +157,7 @@ class LandmarkMethod(Method):
 
     def needs(self, samples: Samples) -> Needs:
         check_count("n_clusters", self.n_clusters)
-        if samples.weights is not None:
-            raise InputError(f"{self.name} cannot use weights. Leave them out, or use KMeans.")
+        refuse_weights(samples, self.name)
         if self.pca is None:
             samples.check_dense(self.name)
         self._check_settings(samples)
@@ -169,7 +176,7 @@ class LandmarkMethod(Method):
         fitted = self._solve_landmarks(prepared, n_landmarks)
         if n_landmarks < prepared.summary.n_rows:
             return Solution(fitted, self.n_clusters)
-        return Solution(fitted, self.n_clusters, labels_of_all(prepared, fitted))
+        return Solution(fitted, self.n_clusters, labels_of_all(fitted, prepared.samples.shape[0]))
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
         return {"Solved on": f"{len(fitted['landmark_rows_']):,} rows"}

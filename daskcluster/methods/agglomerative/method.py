@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daskcluster.base.fitting import renumber
-from daskcluster.base.landmarks import draw_landmarks, labels_of_all
+from daskcluster.base.landmarks import draw_landmarks, labels_of_all, refuse_weights
 from daskcluster.base.method import Fitted, Solution
 from daskcluster.base.planning import Plan, plan_passes
 from daskcluster.base.preparing import Needs, Prepared
@@ -75,8 +75,7 @@ class AgglomerativeClusteringMethod(NeighbourMethod):
         self._check_cut()
         if self.n_landmarks is not None:
             check_count("n_landmarks", self.n_landmarks, least=self.n_clusters or 1)
-        if samples.weights is not None:
-            raise InputError(f"{self.name} cannot use weights. Leave them out, or use KMeans.")
+        refuse_weights(samples, self.name)
         count = self._count_landmarks(samples.shape[0], self.width(samples))
         is_averaged = count < samples.shape[0] and self.linkage not in _ALONG_SPANNING_TREE
         return Needs(self.n_clusters or 1, self.distance, 0 if is_averaged else None)
@@ -111,7 +110,7 @@ class AgglomerativeClusteringMethod(NeighbourMethod):
         leaves = Block(fitted["landmarks_"], fitted["landmark_sizes_"])
         fitted["linkage_matrix_"] = run_alone("merge-clusters", partial(_link, self.bare()), leaves)
         fitted |= self.cut_tree(fitted)
-        labels = labels_of_all(prepared, fitted) if count == n_rows else None
+        labels = labels_of_all(fitted, prepared.samples.shape[0]) if count == n_rows else None
         return Solution(fitted, len(fitted["cluster_sizes_"]), labels)
 
     def _leaves(self, prepared: Prepared, count: int) -> Fitted:
@@ -182,7 +181,6 @@ def cut_again(result: Result, n_clusters: int | None, distance_threshold: float 
     fitted = result.fitted | method.cut_tree(result.fitted)
     cut = replace(result, method=method, fitted=fitted, labels=None, held_labels=None)
     if result.labels is not None and fitted["is_exact_"]:
-        values = np.full(len(result.labels.values), -1, np.int32)
-        values[fitted["landmark_rows_"]] = fitted["landmark_labels_"]
+        values = labels_of_all(fitted, len(result.labels.values))
         return replace(cut, labels=Labels(values, result.labels.rows))
     return cut if cut.lazy_rows is None else replace(cut, labels=cut.label(cut.lazy_rows))

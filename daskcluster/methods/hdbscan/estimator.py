@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from daskcluster.base.estimator import Estimator
+from daskcluster.base.landmarks import values_of_all
 from daskcluster.methods.hdbscan.method import HDBSCANMethod
 
 
@@ -53,9 +52,8 @@ class HDBSCAN(HDBSCANMethod, Estimator):
         result = self.result_
         if result.labels is not None and result.fitted["is_exact_"]:
             result.labels.rows.check_order("probabilities_")
-            strengths = np.zeros(len(result.labels.values))
-            strengths[result.fitted["landmark_rows_"]] = result.fitted["landmark_strengths_"]
-            return strengths
+            n_rows = len(result.labels.values)
+            return values_of_all(result.fitted, "landmark_strengths_", n_rows, 0.0)
         if result.lazy_rows is None:
             raise AttributeError("This model holds no probabilities_ for all rows. Use strengths.")
         return self.strengths(result.lazy_rows)

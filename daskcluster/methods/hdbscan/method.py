@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from daskcluster.base.fitting import renumber
-from daskcluster.base.landmarks import draw_landmarks, labels_of_all
+from daskcluster.base.landmarks import draw_landmarks, labels_of_all, refuse_weights
 from daskcluster.base.method import Columns, Fitted, RowFunction, Solution
 from daskcluster.base.planning import Plan, plan_passes
 from daskcluster.base.preparing import Needs, Prepared
@@ -17,7 +17,7 @@ from daskcluster.compute.neighbours.tree import Tree
 from daskcluster.compute.ties import by_first_row
 from daskcluster.engine.journal import once
 from daskcluster.engine.tasks import run_alone
-from daskcluster.errors import InputError, check_choice, check_count, warn
+from daskcluster.errors import check_choice, check_count, warn
 from daskcluster.io.samples import Samples
 from daskcluster.methods.hdbscan import NOISE_RULES, SELECTIONS
 from daskcluster.methods.hdbscan.condensing import condense, select
@@ -72,8 +72,7 @@ class HDBSCANMethod(NeighbourMethod):
                 check_count(name, getattr(self, name))
         check_choice("cluster_selection_method", self.cluster_selection_method, SELECTIONS)
         check_choice("noise", self.noise, NOISE_RULES)
-        if samples.weights is not None:
-            raise InputError("HDBSCAN cannot use weights. Leave them out, or use DBSCAN.")
+        refuse_weights(samples, self.name, instead="DBSCAN")
         self._count_landmarks(samples.shape[0], self.width(samples))
         return Needs(metric=self.distance)
 
@@ -97,14 +96,15 @@ class HDBSCANMethod(NeighbourMethod):
         _, _, numbers, rows = draw_landmarks(prepared, count)
         size = self.min_cluster_size
         if isinstance(size, str):
-            size, n_near = max(round(n_rows**0.5), _LEAST_SIZE), self.min_samples or _MIN_SAMPLES
+            size = max(round(n_rows**0.5), _LEAST_SIZE)
+            n_near = self.min_samples or _MIN_SAMPLES
         else:
             n_near = self.min_samples or size
         scaled = (max(round(n * count / n_rows), min(n, _LEAST_SIZE)) for n in (size, n_near))
         fitted = run_alone("span-rows", partial(_solve_rows, self.bare()), rows, *scaled)
         fitted |= {"landmarks_": rows, "landmark_rows_": numbers}
         fitted |= {"min_cluster_size_": int(size), "is_exact_": count == n_rows}
-        labels = labels_of_all(prepared, fitted) if count == n_rows else None
+        labels = labels_of_all(fitted, prepared.samples.shape[0]) if count == n_rows else None
         return Solution(fitted, len(fitted["cluster_levels_"]), labels, follows_labeller=True)
 
     def labeller(self, fitted: Fitted) -> RowFunction:
