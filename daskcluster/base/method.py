@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from inspect import signature
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -70,8 +71,15 @@ class Method(Preparation):
         raise NotImplementedError
 
     def table_columns(self, fitted: Fitted) -> Columns | None:
-        """Return what makes a table's columns, if it has more than the label."""
+        """Return what makes a table's columns, if it has more than the label.
+
+        A method that can give more on request takes keywords for them.
+        """
         return None
+
+    def offers_columns(self, keyword: str) -> bool:
+        """Tell whether `table_columns` takes this keyword."""
+        return keyword in signature(self.table_columns).parameters
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
         """Return its own lines of a summary."""

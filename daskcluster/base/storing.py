@@ -44,13 +44,11 @@ def plain_values(result: Result) -> dict[str, Any]:
 
 def _contents(result: Result) -> Contents:
     method = result.method
-    settings = result.method.settings()
+    fitted = result.fitted
+    settings = method.settings()
+    stored = _stored_arrays(method, fitted["preprocessing_"]).items()
     arrays = {
-        name: (dims, result.fitted[attribute])
-        for attribute, (name, dims) in _stored_arrays(
-            method, result.fitted["preprocessing_"]
-        ).items()
-        if attribute in result.fitted
+        name: (dims, fitted[attribute]) for attribute, (name, dims) in stored if attribute in fitted
     }
     for name, dims in method.array_settings.items():
         if np.ndim(settings[name]):
@@ -58,7 +56,7 @@ def _contents(result: Result) -> Contents:
     # An array whose shape follows the settings takes as many of its dimensions as it has.
     arrays = {name: (dims[: np.ndim(values)], values) for name, (dims, values) in arrays.items()}
     if not isinstance(settings["random_state"], int | None):  # a generator cannot be stored
-        settings["random_state"] = result.fitted["seed_"]
+        settings["random_state"] = fitted["seed_"]
     attrs = {"estimator": method.name, "settings": settings, "reading": result.reading}
     return Contents(arrays, plain_values(result) | attrs | {"input": result.input_notes})
 
@@ -73,9 +71,7 @@ def read_result(path: AnyPath, method_named: Callable[[str], Any]) -> Result:
             raise InputError(f"The store has an unknown step, {min(unknown)}. Upgrade daskcluster.")
         arrays = _stored_arrays(kind, steps).items()
         fitted = {attribute: run.read(name) for attribute, (name, _) in arrays if name in run}
-        fitted |= {
-            attribute: run.attrs[attribute.rstrip("_")] for attribute in _stored_values(kind)
-        }
+        fitted |= {name: run.attrs[name.rstrip("_")] for name in _stored_values(kind)}
         result = Result(
             kind(**run.attrs["settings"], **given),
             fitted | {"preprocessing_": steps},
@@ -86,7 +82,8 @@ def read_result(path: AnyPath, method_named: Callable[[str], Any]) -> Result:
             input_notes=run.attrs.get("input", {}),
         )
         # These fail now, rather than later, if a part is lacking.
-        result.facts(), result.method.labeller(result.fitted)
+        result.facts()
+        result.method.labeller(result.fitted)
     return result
 
 
@@ -120,6 +117,11 @@ def write_fitted(
     _write_table(result, samples, columns, table, path, overwrite)
 
 
+def check_holds_columns(path: AnyPath, wanted: str) -> None:
+    if map_format(path):
+        raise InputError(f"A map holds only labels. For {wanted}, write a store or a table.")
+
+
 def write_new(
     result: Result,
     samples: Samples,
@@ -135,8 +137,8 @@ def write_new(
     known : the rows' `Result.table` of those, if it is at hand
     """
     check_apart(path, samples, *result.inputs)
-    if columns and map_format(path):
-        raise InputError("A map holds only labels. For more columns, write a store or a table.")
+    if columns:
+        check_holds_columns(path, "more columns")
     method = result.method
     stored = *_stored_arrays(method, result.fitted["preprocessing_"]), *_stored_values(method)
     names = [name for name in stored if name not in method.newer_names]

@@ -10,7 +10,6 @@ import daskcluster as dc
 from daskcluster.cli import options
 from daskcluster.cli.fitting import Options, Outputs
 from daskcluster.cli.job import Job
-from daskcluster.io.paths import map_format
 from daskcluster.methods.registry import load_result
 
 _MOST_PRINTED = 30  # clusters
@@ -19,13 +18,27 @@ _MOST_PRINTED = 30  # clusters
 def _as_text(comparison: Any) -> str:
     from daskcluster.base.display import number
 
-    shown = (
-        comparison
-        if len(comparison) <= _MOST_PRINTED + 1
-        else comparison.iloc[[*range(_MOST_PRINTED), -1]]
-    )
+    shown = comparison
+    if len(comparison) > _MOST_PRINTED + 1:
+        shown = comparison.iloc[[*range(_MOST_PRINTED), -1]]  # the last line is of all rows
     styles = {name: "{:.1%}".format if "share" in name else number for name in shown}
     return shown.reset_index().to_string(index=False, formatters=styles, na_rep="-")
+
+
+def _asked_columns(run: str, result: Any, path: str, nearest: int | None, memberships: bool) -> Any:
+    """Return the columns that these options ask for, or None."""
+    from daskcluster.base.storing import check_holds_columns
+
+    method = result.method
+    if nearest and not method.offers_columns("n_nearest"):
+        raise dc.InputError(f"{run} holds no centres of k-means. Leave out --nearest.")
+    if memberships and not method.offers_columns("of_all"):
+        raise dc.InputError(f"{run} holds no mixture. Leave out --memberships.")
+    if not (nearest or memberships):
+        return None
+    check_holds_columns(path, "--nearest" if nearest else "--memberships")
+    keywords = {"n_nearest": nearest} if nearest else {"of_all": True}
+    return method.table_columns(result.fitted, **keywords)
 
 
 @click.command()
@@ -79,15 +92,7 @@ def predict(
             from daskcluster.methods.agglomerative.method import cut_again
 
             result = cut_again(replace(result, labels=None), n_clusters, distance_threshold)
-        if nearest and result.method.name != "KMeans":
-            raise dc.InputError(f"{run} holds no centres of k-means. Leave out --nearest.")
-        if memberships and result.method.name != "GaussianMixture":
-            raise dc.InputError(f"{run} holds no mixture. Leave out --memberships.")
-        wanted = nearest or memberships
-        if wanted and map_format(outputs.path):
-            option = "--nearest" if nearest else "--memberships"
-            raise dc.InputError(f"A map holds only labels. For {option}, write a store or a table.")
-        columns = result.method.table_columns(result.fitted, wanted) if wanted else None
+        columns = _asked_columns(run, result, outputs.path, nearest, memberships)
         shown = columns or result.method.table_columns(result.fitted)
         samples = result.open_new(source, **reading)
         outputs.check_rows(samples)

@@ -112,6 +112,12 @@ def test_what_a_map_cannot_hold_is_refused_and_a_raster_is_never_replaced():
     with pytest.raises(FileExistsError, match="did not write it"):
         command(*fit, "other.tif")
     assert command(*fit, "map.tif") == command(*fit, "map.tif")
+    command(*fit, "run.zarr")
+    predict = "predict", "run.zarr", "scene.tif", "--out", "more.tif"
+    with pytest.raises(dc.InputError, match=r"only labels\. For --nearest"):
+        command(*predict, "--nearest", 2)
+    with pytest.raises(dc.InputError, match="holds no mixture"):
+        command(*predict, "--memberships")
     uneven = xr.DataArray(np.eye(3), {"lat": [0, 1, 5], "lon": [0, 1, 2]})
     with pytest.raises(dc.InputError, match="evenly spaced"):
         dc.KMeans(2).fit(uneven).write_labels(uneven, "uneven.tif")
