@@ -154,3 +154,11 @@ def test_one_cluster_outcomes_and_limits_are_reported(noisy):
         dc.MaxMarginClustering().fit(np.ones((30, 2)))
     with pytest.warns(ConvergenceWarning, match="after 1 round"):
         assert not fit(noisy, init="random", c=3, balance=0.03, rho=1e4, max_iter=1).converged_
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("C", "auto"), ("rho", "auto"), ("tol", "auto"), ("tol", None)]
+)
+def test_what_cannot_be_left_to_the_data_is_refused(noisy, name, value):
+    with pytest.raises(dc.InputError, match=f"{name} is {value!r}; give a finite number"):
+        fit(noisy, **{name: value})

@@ -75,9 +75,13 @@ class MaxMarginClusteringMethod(KernelMethod):
         check_choice("init", self.init, INITS)
         check_count("max_iter", self.max_iter)
         check_count("n_init", 1 if self.n_init is None else self.n_init, most=MOST_RESTARTS)
-        for name in ("c", "C", "rho", "tol", "balance"):
+        check_amount("tol", self.tol, positive=True)
+        for name in ("C", "rho"):
+            if (value := getattr(self, name)) is not None:
+                check_amount(name, value, positive=True)
+        for name in ("c", "balance"):
             if (value := getattr(self, name)) not in (None, "auto"):
-                check_amount(name, value, positive=name != "balance")
+                check_amount(name, value, positive=name == "c")
         if self.solver == "sip" and self.method != "ikmmc":
             raise InputError(
                 f'solver="sip" learns a kernel, so it cannot serve method={self.method!r}.'
