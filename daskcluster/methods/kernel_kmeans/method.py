@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from daskcluster.compute.ties import first_least
-from daskcluster.engine.tasks import run_restarts_of
 from daskcluster.errors import MOST_RESTARTS, check_count
 from daskcluster.io.samples import Samples
 from daskcluster.methods.kernel.block import KernelBlock
 from daskcluster.methods.kernel.method import KernelMethod, Solved
-from daskcluster.methods.kernel_kmeans.solver import shares_of, solve_restarts
+from daskcluster.methods.kernel_kmeans.solver import best_restart, shares_of
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,10 +28,6 @@ class KernelKMeansMethod(KernelMethod):
         check_count("n_init", self.n_init, most=MOST_RESTARTS)
 
     def _solve_block(self, block: KernelBlock, seed: int) -> Solved:
-        results = run_restarts_of(
-            "kernel-kmeans", solve_restarts, block, (self.n_clusters, seed), self.n_init
-        )
-        inertias = np.array([inertia for _, inertia, _ in results])
-        labels, inertia, means = results[first_least(inertias)]
-        fitted = {"inertia_": inertia, "restart_inertias_": inertias}
+        labels, means, inertias = best_restart(block, self.n_clusters, seed, self.n_init)
+        fitted = {"inertia_": inertias[first_least(inertias)], "restart_inertias_": inertias}
         return Solved(labels, 2 * shares_of(labels, self.n_clusters), -means, fitted)

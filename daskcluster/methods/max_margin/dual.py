@@ -45,12 +45,11 @@ def certify(problem: Problem, beta: np.ndarray, product: np.ndarray, h: float) -
     y = problem.y
     centred = product - product.mean()
     n_positive = int(np.clip(np.count_nonzero(y > 0), 1, len(y) - 1))
-    middle = np.partition(y - centred, [n_positive - 1, n_positive])[
-        n_positive - 1 : n_positive + 1
-    ]
-    scores = centred + np.clip(
-        middle.mean(), problem.offset - problem.slack, problem.offset + problem.slack
-    )
+    # The hinge loss is least for an intercept between these two, if the balance bound allows it.
+    places = [n_positive - 1, n_positive]
+    intercept = np.partition(y - centred, places)[places].mean()
+    allowed = problem.offset - problem.slack, problem.offset + problem.slack
+    scores = centred + np.clip(intercept, *allowed)
     square = beta @ centred
     hinges = problem.C * np.maximum(1 - y * scores, 0).sum()
     gap = (square + hinges - problem.linear_part(beta)) / max(square / 2 + hinges, 1e-300)
@@ -63,10 +62,13 @@ def _project(u: np.ndarray, box: tuple[np.ndarray, np.ndarray], reach: float) ->
     def total(shift: float) -> float:
         return np.clip(u - shift, *box).sum()
 
-    shift = reach if total(reach) >= 0 else -reach if total(-reach) <= 0 else None
-    return np.clip(
-        u - (brentq(total, -reach, reach, xtol=1e-14 * reach) if shift is None else shift), *box
-    )
+    if total(reach) >= 0:
+        shift = reach
+    elif total(-reach) <= 0:
+        shift = -reach
+    else:
+        shift = brentq(total, -reach, reach, xtol=1e-14 * reach)
+    return np.clip(u - shift, *box)
 
 
 def solve_dual(
@@ -78,13 +80,13 @@ def solve_dual(
     beta = ahead = np.zeros(len(targets)) if start is None else start.clip(*box)
     momentum = 1.0
     curvature = 0.1 / problem.C
-    for _step in range(_MOST_STEPS):
+    for _ in range(_MOST_STEPS):
         product, _ = kernel.apply(ahead - ahead.mean())
         slope = product - product.mean()
         while True:
             new = _project(ahead + (targets - slope) / curvature, box, problem.slack / curvature)
             step = new - ahead
-            (product, h) = kernel.apply(new - new.mean())
+            product, h = kernel.apply(new - new.mean())
             # Near the optimum h is too flat to compare, but its slope is not.
             if step @ (product - product.mean() - slope) <= curvature * (step @ step) * (1 + 1e-9):
                 break

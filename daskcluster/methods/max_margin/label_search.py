@@ -32,13 +32,12 @@ class Spectrum(NamedTuple):
     @classmethod
     def of(cls, matrix: np.ndarray, n_clusters: int) -> Spectrum:
         values, vectors = np.linalg.eigh(double_centred(matrix))
-        values, vectors, edge = values[::-1], vectors[:, ::-1], noise_edge(values)
-        n_positive = np.count_nonzero(
-            values > 1e-10 * np.abs(values).max() + 1e-13 * np.abs(matrix).max() * len(matrix)
-        )
-        n_kept = min(
-            max(min(np.count_nonzero(values > edge), _MOST_KEPT), n_clusters - 1), n_positive
-        )
+        edge = noise_edge(values)
+        values = values[::-1]
+        vectors = vectors[:, ::-1]
+        rounding = 1e-10 * np.abs(values).max() + 1e-13 * np.abs(matrix).max() * len(matrix)
+        n_clear = min(np.count_nonzero(values > edge), _MOST_KEPT)
+        n_kept = min(max(n_clear, n_clusters - 1), np.count_nonzero(values > rounding))
         values = values[:n_kept]
         shrunk = np.maximum(np.sqrt(np.maximum(values**2 - edge**2, 0)), values / 1000)
         return cls(values, vectors[:, :n_kept].copy(), shrunk, matrix.mean(axis=0))
@@ -69,9 +68,9 @@ def _matching_sizes(scores: np.ndarray, intercepts: np.ndarray, labels: np.ndarr
         shifted = scores + tried[-1]
         size = np.count_nonzero(labels == cluster)
         leads = np.sort(shifted[:, cluster] - np.delete(shifted, cluster, axis=1).max(axis=1))
-        tried.append(
-            tried[-1] - leads[-size - 1 :][:2].mean() * (np.arange(len(intercepts)) == cluster)
-        )
+        moved = tried[-1].copy()
+        moved[cluster] -= leads[-size - 1 :][:2].mean()  # between the last row in and the first out
+        tried.append(moved)
     return tried[first_least([np.mean((scores + b).argmax(axis=1) != labels) for b in tried])]
 
 
@@ -87,7 +86,7 @@ def _start(
     n_kept = features.shape[1]
     if n_clusters > 2:
         n_columns = rng.integers(n_clusters - 1, 2 * n_clusters + 7)
-        return cut_rows(features[:, :n_columns], n_clusters, rng)[0]
+        return cut_rows(features[:, :n_columns], n_clusters, rng).labels
     if restart < min(_PURE_STARTS, n_kept):
         direction = spectrum.vectors[:, restart]
     else:

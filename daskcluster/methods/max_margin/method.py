@@ -7,7 +7,7 @@ import numpy as np
 
 from daskcluster.base.method import Fitted
 from daskcluster.compute.draws import Purpose, generator
-from daskcluster.compute.ties import by_first_row, first_least
+from daskcluster.compute.ties import by_first_row
 from daskcluster.engine.tasks import run_one, run_restarts_of
 from daskcluster.errors import (
     MOST_RESTARTS,
@@ -21,13 +21,17 @@ from daskcluster.io.samples import Samples
 from daskcluster.methods.kernel.block import KernelBlock
 from daskcluster.methods.kernel.method import KernelMethod, Solved
 from daskcluster.methods.kernel.spectra import double_centred
-from daskcluster.methods.kernel_kmeans.solver import solve_restarts
+from daskcluster.methods.kernel_kmeans.solver import best_restart
 from daskcluster.methods.max_margin import INITS, KERNEL_REPAIRS, SOLVERS, solver
 from daskcluster.methods.max_margin.label_search import Spectrum
 from daskcluster.methods.max_margin.sip import MOST_KERNELS
 from daskcluster.methods.max_margin.solver import Candidate, Outcome
 
 _MOST_SIP_ROWS = 2000
+
+
+def _unless_auto(value: Any) -> float | None:
+    return None if value in (None, "auto") else float(value)
 
 
 def _decompose(block: KernelBlock, n_clusters: int) -> Spectrum:
@@ -116,10 +120,7 @@ class MaxMarginClusteringMethod(KernelMethod):
         if self.init == "random":
             labels = generator(seed, Purpose.RESTART).permutation(np.arange(len(block.rows)) % k)
         else:
-            results = run_restarts_of(
-                "kernel-kmeans", solve_restarts, block, (k, seed), self.n_init or 10
-            )
-            labels = results[first_least([inertia for _, inertia, _ in results])][0]
+            labels, _, _ = best_restart(block, k, seed, self.n_init or 10)
         return Candidate(labels, np.nan, c or solver.GAP_C)
 
     def _solve_block(self, block: KernelBlock, seed: int) -> Solved:
@@ -135,14 +136,12 @@ class MaxMarginClusteringMethod(KernelMethod):
                 "The kernel tells no rows apart, so they form one cluster. Check that the rows "
                 "differ, and that a precomputed matrix holds similarities."
             )
-        c, balance = (
-            None if value in (None, "auto") else float(value) for value in (self.c, self.balance)
-        )
+        c = _unless_auto(self.c)
+        balance = _unless_auto(self.balance)
         start = self._start(block, spectrum, c, balance, seed)
         if balance is None:
-            balance = max(
-                solver.BALANCE, 2 * np.abs(np.bincount(start.labels) / n_rows - 1 / k).max()
-            )
+            unevenness = np.abs(np.bincount(start.labels) / n_rows - 1 / k).max()
+            balance = max(solver.BALANCE, 2 * unevenness)
         # Under a small C every score is near the mean, so "auto" keeps the large one for the loop.
         C = self.C or (c or solver.GAP_C) / spectrum.values[0]
         rho = self.rho or 2.5 * n_rows * C**2 / spectrum.values[0]
@@ -155,9 +154,9 @@ class MaxMarginClusteringMethod(KernelMethod):
     def _describe(self, outcome: Outcome) -> Fitted:
         # Problems are put in the order, and with the sign, of the final cluster numbers.
         order = by_first_row(outcome.labels, self.n_clusters)
-        solutions = (
-            [outcome.solutions[i] for i in order] if self.n_clusters > 2 else outcome.solutions
-        )
+        solutions = outcome.solutions
+        if self.n_clusters > 2:
+            solutions = [solutions[i] for i in order]
         sign = -1 if self.n_clusters == 2 and order[0] == 1 else 1
         gap = max(solution.gap for solution in solutions)
         if not outcome.converged:

@@ -24,12 +24,11 @@ def _maximise_least(
     """
     y = problem.y
     C = problem.C
-    n_rows = len(problem.y)
-    linear = np.tile(
-        [y - problem.offset - problem.slack, y - problem.offset + problem.slack], (len(kernels), 1)
-    )
+    n_rows = len(y)
+    targets = y - problem.offset
+    linear = np.tile([targets - problem.slack, targets + problem.slack], (len(kernels), 1))
     offsets = np.repeat(constants, 2) / C
-    (low, high) = (edge / C for edge in problem.box)
+    low, high = (edge / C for edge in problem.box)
     x = y / 2
     d = 0.0
     slacks = np.full(len(linear), float(n_rows))
@@ -43,10 +42,8 @@ def _maximise_least(
         gap = prices @ slacks + low_prices @ (x - low) + high_prices @ (high - x)
         # For any prices that sum to one, the linearised mixture bounds the optimum from above.
         ascent = -prices @ slopes / prices.sum()
-        bound = (
-            prices @ values / prices.sum()
-            + np.maximum(ascent * (low - x), ascent * (high - x)).sum()
-        )
+        most_gain = np.maximum(ascent * (low - x), ascent * (high - x)).sum()
+        bound = prices @ values / prices.sum() + most_gain
         if bound - values.min() <= tol * abs(bound):
             break
         target = 0.15 * gap / (len(prices) + 2 * n_rows)

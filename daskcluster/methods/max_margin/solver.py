@@ -32,13 +32,8 @@ class Candidate(NamedTuple):
 
 def least_size(n_rows: int, n_clusters: int, balance: float) -> int:
     """For two clusters, this keeps |sum(y)| within balance * n_rows."""
-    return max(
-        min(
-            int(np.ceil((1 - balance) / 2 * n_rows / (n_clusters if n_clusters > 2 else 1))),
-            n_rows // n_clusters,
-        ),
-        1,
-    )
+    size = (1 - balance) / 2 * n_rows / (n_clusters if n_clusters > 2 else 1)
+    return max(min(int(np.ceil(size)), n_rows // n_clusters), 1)
 
 
 def search_candidates(
@@ -120,14 +115,13 @@ def alternate(matrix: np.ndarray, labels: np.ndarray, n_clusters: int, loop: Loo
             kernel = FixedKernel(TRANSFORMS[loop.method](values), vectors)
 
     def solve(cluster: int, last: Solution | None) -> Solution:
-        problem = Problem(
-            np.where(labels == cluster, 1.0, -1.0), loop.C, loop.balance, 2 / n_clusters - 1
-        )
+        signs = np.where(labels == cluster, 1.0, -1.0)
+        problem = Problem(signs, loop.C, loop.balance, 2 / n_clusters - 1)
         if loop.solver == "sip":
             return solve_sip(matrix, loop.rho, problem, loop.tol)
         return solve_dual(kernel, problem, loop.tol, last and last.beta)
 
-    clusters = range(n_clusters == 2, n_clusters)
+    clusters = [1] if n_clusters == 2 else list(range(n_clusters))  # each against the rest
     objectives = []
     solutions: list = [None] * len(clusters)
     for _ in range(loop.max_iter):
@@ -146,6 +140,5 @@ def alternate(matrix: np.ndarray, labels: np.ndarray, n_clusters: int, loop: Loo
             )
         if unchanged := np.array_equal(labels, before):
             break
-    return Outcome(
-        labels, solutions, objectives, unchanged and all(s.gap <= loop.tol for s in solutions)
-    )
+    is_certified = all(solution.gap <= loop.tol for solution in solutions)
+    return Outcome(labels, solutions, objectives, unchanged and is_certified)
