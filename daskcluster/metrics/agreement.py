@@ -53,9 +53,8 @@ def adjusted_rand(cells: Cells) -> float:
     both, true, predicted, total = _pairs(cells)  # Hubert and Arabie 1985, equation 5
     if both == true == predicted:
         return 1.0
-    return (
-        2 * (both * total - true * predicted) / ((true + predicted) * total - 2 * true * predicted)
-    )
+    chance = true * predicted
+    return 2 * (both * total - chance) / ((true + predicted) * total - 2 * chance)
 
 
 def normalized_mutual_info(cells: Cells) -> float:
@@ -63,9 +62,7 @@ def normalized_mutual_info(cells: Cells) -> float:
         shares = sizes / sizes.sum()
         return float(-shares @ np.log(shares))
 
-    apart = entropy(_sizes(cells.classes, cells.counts)) + entropy(
-        _sizes(cells.clusters, cells.counts)
-    )
+    apart = sum(entropy(_sizes(side, cells.counts)) for side in (cells.classes, cells.clusters))
     return min(max(2 * (apart - entropy(cells.counts)) / apart, 0.0), 1.0) if apart else 1.0
 
 

@@ -45,9 +45,8 @@ def between_within(partition: Partition) -> float:
     weights = partition.scatter.weights
     means = partition.means
     between = weights @ ((means - weights @ means / weights.sum()) ** 2).sum(axis=1)
-    within = partition.scatter.costs.sum() - weights @ ((means - partition.centers) ** 2).sum(
-        axis=1
-    )
+    off_center = weights @ ((means - partition.centers) ** 2).sum(axis=1)
+    within = partition.scatter.costs.sum() - off_center
     return float(between / within) if within > 1e-24 * between else np.inf
 
 

@@ -69,13 +69,14 @@ class _Clustering:
         self,
         X: Any,
         labels: Any,
-        metric: Metric,
+        metric: str = "euclidean",
+        p: float | None = None,
         sample_size: int | None = None,
         random_state: Any = 0,
     ) -> None:
+        self.metric = Metric.named(metric, p, FLAT_METRICS)
         if sample_size is not None:
             check_count("sample_size", sample_size, least=2)
-        self.metric = metric
         self.sample_size = sample_size
         self.seed = resolve_seed(random_state)
         samples, labels = _labelled_rows(X, labels)
@@ -91,11 +92,10 @@ class _Clustering:
                 f"The labels form {len(names):,} cluster(s) of {self.sizes.sum():,} rows. Scores "
                 "need at least two clusters, and fewer clusters than rows."
             )
-        codes = (
-            labels.map_blocks(_encode, names, dtype=np.int32)
-            if is_lazy(labels)
-            else _encode(labels, names)
-        )
+        if is_lazy(labels):
+            codes = labels.map_blocks(_encode, names, dtype=np.int32)
+        else:
+            codes = _encode(labels, names)
         self.dataset = Dataset(samples.data, labels=codes)
         summary = self.dataset.reduce("check-rows", summarize, combine=Summary.merge)
         refuse_flaws(summary, omission="label those rows -1")
@@ -103,13 +103,9 @@ class _Clustering:
 
     @cached_property
     def partition(self) -> Partition:
-        totals = self.dataset.reduce(
-            "total-clusters",
-            _total,
-            self.mean,
-            len(self.sizes),
-            result_bytes=len(self.sizes) * self.mean.nbytes,
-        )
+        k = len(self.sizes)
+        size = k * self.mean.nbytes
+        totals = self.dataset.reduce("total-clusters", _total, self.mean, k, result_bytes=size)
         means = totals.means(self.mean, self.mean)
         spread = self.dataset.reduce("measure-clusters", _scatter, means)
         return Partition(means, means, spread, spread, means, 2.0)
@@ -121,10 +117,9 @@ class _Clustering:
         if self.sample_size is not None and self.sample_size < self.sizes.sum():
             shares = np.minimum(max(self.sample_size / len(self.sizes), 16) / self.sizes, 1)
         n_rows = int(shares @ self.sizes)
+        n_bytes = n_rows * (16 * self.n_features + 64)
         remedy = "Pass a sample_size (--sample-size)."
-        check_fits(
-            f"Comparing all pairs of {n_rows:,} rows", n_rows * (16 * self.n_features + 64), remedy
-        )
+        check_fits(f"Comparing all pairs of {n_rows:,} rows", n_bytes, remedy)
         key = stream(self.seed, Purpose.SAMPLE)
         parts = self.dataset.reduce("gather-rows", _draw, shares, key, combine=list.__add__)
         rows, codes = in_row_order(parts)
@@ -137,9 +132,8 @@ class _Clustering:
             matrix = unit_rows(matrix)
             if np.isnan(matrix[:, 0]).any():
                 raise InputError("Rows of zeros have no cosine distance. Label them -1.")
-        return Labelled(
-            matrix, self.sizes[codes] / np.bincount(codes)[codes], codes[None], self.metric
-        )
+        weights = self.sizes[codes] / np.bincount(codes)[codes]
+        return Labelled(matrix, weights, codes[None], self.metric)
 
     def _count_judged(self, n_gathered: int) -> int:
         """With thousands of clusters, a few rows of each are too many to judge them all."""
@@ -151,12 +145,8 @@ class _Clustering:
         n_judged = self._count_judged(len(data.rows))
         n_tasks = max(active_scheduler().n_threads, data.rows.size * n_judged // _TASK_OPERATIONS)
         edges = np.unique(np.linspace(0, n_judged, n_tasks + 1).astype(int)).tolist()
-        parts = run_each(
-            "compare-pairs",
-            neighbourhood,
-            data,
-            {f"{a}-{b}": (a, b, extremes) for a, b in pairwise(edges)},
-        )
+        units = {f"{start}-{stop}": (start, stop, extremes) for start, stop in pairwise(edges)}
+        parts = run_each("compare-pairs", neighbourhood, data, units)
         return Neighbourhood(*map(np.hstack, zip(*parts, strict=True)))
 
     def silhouette(self, pairs: Neighbourhood) -> float:
@@ -184,9 +174,7 @@ def silhouette_score(
     It is exact, in time quadratic and memory linear in the rows. `sample_size` instead draws about
     that many rows, equally from each cluster, and weights them by the clusters' sizes.
     """
-    clustering = _Clustering(
-        X, labels, Metric.named(metric, p, FLAT_METRICS), sample_size, random_state
-    )
+    clustering = _Clustering(X, labels, metric, p, sample_size, random_state)
     return clustering.silhouette(clustering.pairs(extremes=False))
 
 
@@ -204,17 +192,14 @@ def dunn_index(
 
     See `silhouette_score` for the keywords. A sample can only overstate this index.
     """
-    return _dunn(
-        _Clustering(
-            X, labels, Metric.named(metric, p, FLAT_METRICS), sample_size, random_state
-        ).pairs(True)
-    )
+    clustering = _Clustering(X, labels, metric, p, sample_size, random_state)
+    return _dunn(clustering.pairs(extremes=True))
 
 
 @shown_in_notebooks
 def calinski_harabasz_score(X: Any, labels: Any) -> float:
     """Variance between clusters over that within; higher is better, and inf if there is none."""
-    return calinski_harabasz(_Clustering(X, labels, Metric()).partition)
+    return calinski_harabasz(_Clustering(X, labels).partition)
 
 
 @shown_in_notebooks
@@ -225,14 +210,14 @@ def davies_bouldin_score(X: Any, labels: Any, *, scatter: str = "centroid") -> f
     "pairwise" distance (Zhou 2016), which takes time quadratic in the rows.
     """
     check_choice("scatter", scatter, ("centroid", "pairwise"))
-    clustering = _Clustering(X, labels, Metric())
+    clustering = _Clustering(X, labels)
     if scatter == "centroid":
         return davies_bouldin(clustering.partition)
-    sums = np.bincount(clustering.gathered.labellings[0], clustering.pairs(False).own_sum[0])
+    own_sums = clustering.pairs(extremes=False).own_sum[0]
+    sums = np.bincount(clustering.gathered.labellings[0], own_sums)
     sizes = clustering.sizes.astype(np.float64)
-    return worst_overlaps(
-        sums / np.maximum(sizes * (sizes - 1), 1), clustering.partition.means, 2.0
-    )
+    scatters = sums / np.maximum(sizes * (sizes - 1), 1)
+    return worst_overlaps(scatters, clustering.partition.means, 2.0)
 
 
 @shown_in_notebooks
@@ -246,9 +231,7 @@ def internal_scores(
     random_state: Any = 0,
 ) -> dict[str, float]:
     """Return all four scores, sharing their passes. The keywords concern silhouette and Dunn."""
-    clustering = _Clustering(
-        X, labels, Metric.named(metric, p, FLAT_METRICS), sample_size, random_state
-    )
+    clustering = _Clustering(X, labels, metric, p, sample_size, random_state)
     pairs = clustering.pairs(extremes=True)
     return {
         "silhouette": clustering.silhouette(pairs),

@@ -36,11 +36,10 @@ class _SolvedBox(NamedTuple):
 def _solve_box(pieces: list[Piece], boxes: Boxes, key: int, density: Density) -> _SolvedBox:
     rows = np.concatenate([piece.rows for piece in pieces])
     numbers = np.concatenate([piece.places + np.int64(piece.start) for piece in pieces])
-    weights = [piece.weights for piece in pieces if piece.weights is not None]
-    pieces.clear()
-    labels, is_core, n_clusters = solve_rows(
-        rows, np.concatenate(weights) if weights else None, density
-    )
+    given = [piece.weights for piece in pieces if piece.weights is not None]
+    weights = np.concatenate(given) if given else None
+    pieces.clear()  # to free their memory
+    labels, is_core, n_clusters = solve_rows(rows, weights, density)
     is_own, is_at_face = boxes.place(key, rows)
     firsts = np.full(n_clusters, np.iinfo(np.int64).max)
     np.minimum.at(firsts, labels[is_core], numbers[is_core])

@@ -90,8 +90,10 @@ class DBSCANMethod(NeighbourMethod):
             logger.info("chose eps = %.6g", eps)
         density = Density.of(self.distance.square(eps), self.min_samples)
         route = once("route", lambda: self._route(prepared, survey, density) if may_split else 0)
-        solve = self._solve_split if route else self._solve_in_one
-        found, cores = solve(prepared, route, density)
+        if route:
+            found, cores = self._solve_split(prepared, route, density)
+        else:
+            found, cores = self._solve_in_one(prepared, density)
         fitted = {"eps_": float(eps), "n_core_": found.n_cores, "cluster_sizes_": found.sizes}
         names = "landmark_rows_", "landmarks_", "landmark_labels_"
         fitted |= dict(zip(names, cores, strict=True))
@@ -126,7 +128,7 @@ class DBSCANMethod(NeighbourMethod):
         )
         return max(int(min(share / 4 * n_rows, 2**24 / n_features)), 1)
 
-    def _solve_in_one(self, prepared: Prepared, _: Route, density: Density) -> tuple[Found, Any]:
+    def _solve_in_one(self, prepared: Prepared, density: Density) -> tuple[Found, Any]:
         block = gather_rows(prepared)
         labels, is_core, sizes = run_alone("link-rows", _solve_whole, block, density)
         block.labels = labels

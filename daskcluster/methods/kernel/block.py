@@ -1,7 +1,7 @@
 """The kernel among landmarks, and the linear rule by which they label other rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,10 +86,10 @@ class KernelBlock(NamedTuple):
             )
 
     def matrix(self) -> np.ndarray:
-        matrix = sum(weight * self._part(index) for index, weight in enumerate(self.weights))
+        matrix: Any = sum(weight * self._part(index) for index, weight in enumerate(self.weights))
         if self.noise:
-            add_noise(matrix, self.numbers, self.numbers, self.noise, self.noise_key)  # type: ignore[arg-type]
-        return matrix  # type: ignore[return-value]
+            add_noise(matrix, self.numbers, self.numbers, self.noise, self.noise_key)
+        return matrix
 
     def completed(self, local: bool) -> KernelBlock:
         """Take missing widths from the rows, and weight several kernels by how clean each is."""

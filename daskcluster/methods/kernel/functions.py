@@ -79,6 +79,11 @@ class Kernel(NamedTuple):
     def is_given(self) -> bool:
         return self.kernel in (*GIVEN, GAUSSIAN_OF_GIVEN)
 
+    @property
+    def description(self) -> str:
+        name = getattr(self.kernel, "__name__", self.kernel)
+        return f"{name} of width {self.sigma:.4g}" if self.sigma else f"{name}"
+
     def fitted_to(self, rows: np.ndarray, local: bool = False) -> Kernel:
         """Take a missing width from the rows: from typical distances, or `local` ones."""
         if self.kernel == GAUSSIAN_OF_GIVEN and self.sigma is None:
@@ -100,12 +105,10 @@ class Kernel(NamedTuple):
         """Return the kernel between two sets of rows. A given kernel is `rows` itself."""
         if self.kernel == GAUSSIAN_OF_GIVEN:
             return np.exp(-0.5 * (rows.astype(dtype) / (self.sigma or 1.0)) ** 2)
-        if self.is_given:
-            return (
-                rows.astype(dtype)
-                if self.kernel == "precomputed"
-                else -0.5 * rows.astype(dtype) ** 2
-            )
+        if self.kernel == "precomputed":
+            return rows.astype(dtype)
+        if self.kernel == "dissimilarity":
+            return -0.5 * rows.astype(dtype) ** 2
         if callable(self.kernel):
             return self._called(rows, others, dtype)
         p = _BASES[self.kernel]
@@ -120,13 +123,10 @@ class Kernel(NamedTuple):
         values += float(self.kernel == "polynomial") if self.coef0 is None else self.coef0
         if self.kernel == "tanh":
             return np.tanh(values, out=values).astype(dtype, copy=False)
+        if self.degree % 1 == 0:
+            return (values**self.degree).astype(dtype, copy=False)
         # A fractional power of a negative number keeps its sign, and so stays real.
-        powers = (
-            values**self.degree
-            if self.degree % 1 == 0
-            else np.sign(values) * np.abs(values) ** self.degree
-        )
-        return powers.astype(dtype, copy=False)
+        return (np.sign(values) * np.abs(values) ** self.degree).astype(dtype, copy=False)
 
     def _called(self, rows: np.ndarray, others: np.ndarray, dtype: Any) -> np.ndarray:
         values = np.array(self.kernel(rows, others), dtype)

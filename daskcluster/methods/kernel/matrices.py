@@ -73,18 +73,16 @@ def _prepare(
     preparation = Preparation(standardize=standardize, random_state=random_state)
     prepared = prepare(samples, preparation, _NEEDS, checkpoint)
     noise_key = stream(prepared.seed, Purpose.NOISE)
-    return samples, _Tiler(
-        spec.fitted_to(prepared.pilot), prepared.preprocessing, noise, noise_key, dtype
-    )
+    fitted = spec.fitted_to(prepared.pilot)
+    return samples, _Tiler(fitted, prepared.preprocessing, noise, noise_key, dtype)
 
 
 def _in_tiles(data: Any, chunks: int) -> tuple[da.Array, da.Array]:
     """Return the rows, and their numbers, in chunks of one tile's side."""
-    rows = (
-        da.from_array(data, (chunks, -1), name=unique_name("rows"))
-        if isinstance(data, np.ndarray)
-        else data.rechunk((chunks, -1))
-    )
+    if isinstance(data, np.ndarray):
+        rows = da.from_array(data, (chunks, -1), name=unique_name("rows"))
+    else:
+        rows = data.rechunk((chunks, -1))
     return rows, da.arange(len(rows), chunks=rows.chunks[:1])
 
 
@@ -119,8 +117,8 @@ def kernel_matrix(
         rows = read_like(X, columns.features, columns.reading, "the kernel with Y")
         rows.rows.check_order("a kernel matrix")
         prepare(rows, Preparation(standardize=False, random_state=0), _NEEDS)
-    (left, numbers) = _in_tiles(rows.data, chunks)
-    (right, other_numbers) = _in_tiles(columns.data, chunks)
+    left, numbers = _in_tiles(rows.data, chunks)
+    right, other_numbers = _in_tiles(columns.data, chunks)
     operands = left, "if", numbers, "i", right, "jf", other_numbers, "j"
     meta = np.empty((0, 0), tiler.dtype)
     tiles = da.blockwise(

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from daskcluster.base.fitting import renumber
 from daskcluster.base.landmarks import (
     LandmarkMethod,
     check_distinct,
@@ -64,6 +65,11 @@ class KernelMethod(LandmarkMethod):
             raise InputError("kernel must list either precomputed matrices or kernels on features.")
         return kernels
 
+    @property
+    def _is_given(self) -> bool:
+        """Whether the input is the matrix itself, rather than rows of features."""
+        return self._kernels()[0].is_given
+
     def as_input(self, X: Any) -> Any:
         """Join the matrices of several precomputed kernels."""
         kernels = self._kernels()
@@ -74,40 +80,38 @@ class KernelMethod(LandmarkMethod):
                 f"With {len(kernels)} precomputed kernels, X must list as many matrices."
             )
         parts = [open_samples(matrix) for matrix in X]
-        if len({part.shape for part in parts}) > 1:
-            raise InputError(
-                f"The matrices have shapes {[part.shape for part in parts]}; they must agree."
-            )
-        return replace(
-            Samples.of_matrix(np.concatenate([part.data for part in parts], axis=1)),
-            rows=parts[0].rows,
-        )
+        shapes = [part.shape for part in parts]
+        if len(set(shapes)) > 1:
+            raise InputError(f"The matrices have shapes {shapes}; they must agree.")
+        joined = np.concatenate([part.data for part in parts], axis=1)
+        return replace(Samples.of_matrix(joined), rows=parts[0].rows)
 
     def open(self, X: Any, weights: Any = None) -> Samples:
         samples = open_samples(self.as_input(X), weights=weights)
-        if self._kernels()[0].is_given:  # its columns are rows, whatever they are called
+        if self._is_given:  # its columns are rows, whatever they are called
             return replace(samples, features=Axes(("feature",), samples.shape[1:]))
         return samples
 
     def _check_settings(self, samples: Samples) -> None:
         check_amount("noise", self.noise)
-        kernels = self._kernels()
-        (n_rows, n_columns) = samples.shape
-        if kernels[0].is_given:
-            samples.rows.check_order("a square matrix")
-        if kernels[0].is_given and n_columns != n_rows * len(kernels):
+        if not self._is_given:
+            return
+        samples.rows.check_order("a square matrix")
+        n_rows, n_columns = samples.shape
+        n_kernels = len(self._kernels())
+        if n_columns != n_rows * n_kernels:
             raise InputError(
                 f"A precomputed matrix must be square, but X is {n_rows:,} x "
-                f"{n_columns // len(kernels):,}. For rows of features, name a kernel such as 'rbf'."
+                f"{n_columns // n_kernels:,}. For rows of features, name a kernel such as 'rbf'."
             )
-        if kernels[0].is_given and (self.standardize or self.pca or self.nan != "raise"):
+        if self.standardize or self.pca or self.nan != "raise":
             raise InputError(
                 "standardize, pca and nan apply to features, not to a precomputed matrix."
             )
 
     def needs(self, samples: Samples) -> Needs:
         needs = super().needs(samples)
-        if self._kernels()[0].is_given:
+        if self._is_given:
             return needs._replace(
                 omission="drop those rows and their columns", drops_features=False
             )
@@ -117,7 +121,7 @@ class KernelMethod(LandmarkMethod):
         return n_rows if n_rows <= _SOLVED_WHOLE else max(_LANDMARKS, 50 * self.n_clusters)
 
     def _workspace(self, n_landmarks: int, n_features: int) -> float:
-        width = n_landmarks if self._kernels()[0].is_given else n_features
+        width = n_landmarks if self._is_given else n_features
         return 8.0 * n_landmarks * (self._n_matrices * n_landmarks + 3 * width)
 
     def _solve_landmarks(self, prepared: Prepared, n_landmarks: int) -> Fitted:
@@ -129,16 +133,15 @@ class KernelMethod(LandmarkMethod):
             columns = np.concatenate([numbers + i * n_rows for i in range(len(kernels))])
         _, _, numbers, rows = draw_landmarks(prepared, n_landmarks, columns)
         check_distinct(len({row.tobytes() for row in rows}), self.n_clusters)
-        block = KernelBlock(
-            rows, numbers, kernels, noise=self.noise, noise_key=stream(prepared.seed, Purpose.NOISE)
-        )
+        noise_key = stream(prepared.seed, Purpose.NOISE)
+        block = KernelBlock(rows, numbers, kernels, noise=self.noise, noise_key=noise_key)
         if len(kernels) > 1 or (kernels[0].sigma is None and kernels[0].kernel not in GIVEN):
             block = run_one("fit-kernel", KernelBlock.completed, block, self._local_width)
         solved = self._solve_block(block, prepared.seed)
         order = by_first_row(solved.labels, self.n_clusters)
         return solved.fitted | {
             "landmark_rows_": numbers,
-            "landmark_labels_": np.argsort(order).astype(np.int32)[solved.labels],
+            "landmark_labels_": renumber(solved.labels, order),
             "coef_": solved.coefficients[:, order],
             "intercept_": solved.intercepts[order],
             "kernels_": [kernel._asdict() for kernel in block.kernels],
@@ -162,9 +165,5 @@ class KernelMethod(LandmarkMethod):
         ).label
 
     def facts(self, fitted: Fitted) -> dict[str, str]:
-        names = [
-            f"{getattr(k['kernel'], '__name__', k['kernel'])}"
-            + (f" of width {k['sigma']:.4g}" if k["sigma"] else "")
-            for k in fitted["kernels_"]
-        ]
+        names = (Kernel(**fields).description for fields in fitted["kernels_"])
         return super().facts(fitted) | {"Kernel": ", ".join(names)}

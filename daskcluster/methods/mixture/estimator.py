@@ -76,15 +76,16 @@ class GaussianMixture(GaussianMixtureMethod, WeightedEstimator):
 
     def bic(self, X: Any) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        likelihood, n_rows = self._likelihood(X)
-        return float(-2 * likelihood + self._n_parameters() * np.log(n_rows))
+        return self._criteria(X)["bic_"]
 
     def aic(self, X: Any) -> float:
         """Return Akaike's information criterion; lower is better."""
-        return -2 * self._likelihood(X)[0] + 2 * self._n_parameters()
+        return self._criteria(X)["aic_"]
 
-    def _n_parameters(self) -> int:
-        return shapes.count_parameters(self.covariance_type, *self.means_.shape)
+    def _criteria(self, X: Any) -> dict[str, float]:
+        likelihood, n_rows = self._likelihood(X)
+        k, d = self.means_.shape
+        return shapes.criteria(self.covariance_type, k, d, likelihood, n_rows)
 
     @shown_in_notebooks
     def write_memberships(

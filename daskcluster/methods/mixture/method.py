@@ -143,7 +143,8 @@ class GaussianMixtureMethod(Method):
         runs = self._starts(prepared, ks)
         polish(prepared, runs, self.max_iter, self.tol)
         tallies = measure(prepared, runs)
-        return [self._attributes(prepared, r, *t) for r, t in zip(runs, tallies, strict=True)]
+        pairs = zip(runs, tallies, strict=True)
+        return [self._attributes(prepared, run, *tally) for run, tally in pairs]
 
     def _starts(self, prepared: Prepared, ks: list[int]) -> list[Run]:
         summary = prepared.summary
@@ -173,7 +174,7 @@ class GaussianMixtureMethod(Method):
         order = largest_first(won) if self.means_init is None else np.arange(len(sizes))
         weights, means, covariances = run.mixture.take(order)
         weight = prepared.summary.weight
-        n_parameters = shapes.count_parameters(self.covariance_type, *means.shape)
+        k, d = means.shape
         return {
             "weights_": weights,
             "means_": means,
@@ -182,8 +183,7 @@ class GaussianMixtureMethod(Method):
             "cluster_sizes_": sizes[order],
             "feature_std_": prepared.feature_std,
             "lower_bound_": likelihood / weight,
-            "bic_": float(-2 * likelihood + n_parameters * np.log(weight)),
-            "aic_": -2 * likelihood + 2 * n_parameters,
+            **shapes.criteria(self.covariance_type, k, d, likelihood, weight),
             "n_iter_": run.n_iter,
             "converged_": run.converged,
         }

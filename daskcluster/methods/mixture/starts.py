@@ -105,12 +105,8 @@ def start_on_samples(
     starts = [_from_kmeans(block, scales, k, recipe, rng) for scales in ways]
     form = starts[-1][1]
     enough = 2 * (len(spreads) + 1)  # rows for a covariance that is no accident
-    if (
-        is_narrow
-        and k > 1
-        and restart == 0
-        and min(len(block.rows), _LINKED_ROWS) >= 4 * k * enough
-    ):
+    can_link = is_narrow and k > 1 and min(len(block.rows), _LINKED_ROWS) >= 4 * k * enough
+    if can_link and restart == 0:
         starts.append(_from_genie(block, ways[-1], k, recipe))
     # Steps are cheap here, so go past the tolerance of the passes over all rows.
     limits = recipe.max_iter, recipe.tol / 4

@@ -35,7 +35,8 @@ def _by_likelihood(view: View, labels: np.ndarray, n_clusters: int) -> np.ndarra
             start = around(Block(rows), own, means, recipe)
             mixture, level = converge(Block(points), *start, recipe.max_iter, recipe.tol)
             new = memberships(points, mixture.gaussians())[:, 0].astype(np.int32)
-            found += [(new, -level)] * _has_all(new, n_clusters)
+            if _has_all(new, n_clusters):
+                found.append((new, -level))
     return found[first_least([cost for _, cost in found])][0] if found else labels
 
 

@@ -35,9 +35,15 @@ class Relation(NamedTuple):
     def solve_dense(self, codes: np.ndarray) -> np.ndarray:
         """Rows of `codes` and of the result are the columns of the papers' C and Z."""
         gram = (codes @ codes.T).astype(np.float32)
-        return (
-            self._shrink(gram) if self.nuclear else self._express(gram[None], np.arange(len(gram)))
-        )
+        if self.nuclear:
+            return self._shrink(gram)
+        return self._express(gram[None], np.arange(len(gram)))
+
+    def solve_firsts(self, grams: np.ndarray) -> np.ndarray:
+        """Return the first row of Z for each of several small Gram matrices."""
+        if self.nuclear:
+            return self._shrink(grams)[:, 0]
+        return self._express(grams, np.zeros(len(grams), np.intp))
 
     def penalty(self, codes: np.ndarray, relations: np.ndarray) -> float:
         """Return R(C, Z)."""
@@ -48,11 +54,8 @@ class Relation(NamedTuple):
             return float(misfit + 2 * self.ridge * relations.trace())
         gram = codes @ codes.T
         distances = np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram
-        return float(
-            misfit
-            + self.ridge * (relations**2).sum()
-            + self.eta * (np.abs(relations) * distances).sum()
-        )
+        spread = (np.abs(relations) * distances).sum()
+        return float(misfit + self.ridge * (relations**2).sum() + self.eta * spread)
 
 
 def relate_rows(
@@ -68,10 +71,5 @@ def relate_rows(
         picks = np.column_stack([own, np.where(neighbours == own[:, None], -1, neighbours)])
         grams = np.zeros((*picks.shape, picks.shape[1]), np.float32)
         gather_grams(codes.indptr, codes.indices, codes.data, picks, dense, grams)
-        found = (
-            relation._shrink(grams)[:, 0]
-            if relation.nuclear
-            else relation._express(grams, np.zeros_like(own))
-        )
-        parts.append(as_sparse(picks, found, codes.shape[0]))
+        parts.append(as_sparse(picks, relation.solve_firsts(grams), codes.shape[0]))
     return sparse.vstack(parts, format="csr")

@@ -52,9 +52,8 @@ def largest_entries(matrix: Any, n_kept: int) -> tuple[np.ndarray, np.ndarray]:
     listed = np.zeros((len(counts), max(counts.max(), 1)), matrix.dtype)
     listed[np.arange(listed.shape[1]) < counts[:, None]] = matrix.data
     places, sizes = largest_entries(listed, n_kept)
-    return np.append(matrix.indices, -1)[
-        np.where(places < 0, -1, matrix.indptr[:-1, None] + places)
-    ], sizes
+    entries = np.where(places < 0, -1, matrix.indptr[:-1, None] + places)
+    return np.append(matrix.indices, -1)[entries], sizes
 
 
 def as_sparse(picks: np.ndarray, values: np.ndarray, n_columns: int) -> sparse.csr_array:
@@ -76,9 +75,8 @@ def _code_chunk(rows: np.ndarray, own: np.ndarray, coding: Coding) -> Codes:
         # Padding points at the row itself, which may never take part either.
         held = np.column_stack([own[live], np.where(picks[live] < 0, own[live, None], picks[live])])
         np.put_along_axis(slopes, held, 0, axis=1)
-        added = largest_in_rows(
-            slopes, 1 if coding.n_greedy else _ADDED, penalties[live] * 1.001 + 1e-5
-        )
+        floors = penalties[live] * 1.001 + 1e-5
+        added = largest_in_rows(slopes, 1 if coding.n_greedy else _ADDED, floors)
         if n_done == 0:
             closest = np.abs(slopes[live, added[:, 0]]).astype(np.float64)
             penalties = closest / coding.gamma * (not coding.n_greedy)
@@ -117,9 +115,8 @@ def _code_chunk(rows: np.ndarray, own: np.ndarray, coding: Coding) -> Codes:
 
 def join_codes(parts: list[Codes]) -> Codes:
     matrices, closest, objectives, counts = zip(*parts, strict=True)
-    return Codes(
-        sparse.vstack(matrices, format="csr"), np.concatenate(closest), sum(objectives), sum(counts)
-    )
+    matrix = sparse.vstack(matrices, format="csr")
+    return Codes(matrix, np.concatenate(closest), sum(objectives), sum(counts))
 
 
 def code_rows(rows: np.ndarray, start: int, stop: int, coding: Coding) -> Codes:
