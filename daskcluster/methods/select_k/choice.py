@@ -98,7 +98,7 @@ class Choice:
     @classmethod
     def from_store(cls, run: Any, result: Result) -> Choice:
         attrs = run.attrs
-        settings = dict(run.attrs["selection"])
+        settings = dict(attrs["selection"])
         scores = {name: run.read(name) for name in ("k", *SIGNS) if name in run}
         return cls(
             best_k=attrs["best_k"],

@@ -57,10 +57,9 @@ def _strays(choice: Choice) -> str:
     rows = "1 stray row" if n_rows == 1 else f"{n_rows:,} stray rows"
     if len(strays) == 1:
         return f"Cluster {strays[0]} is only {rows}, not a group."
-    named = (
-        f"Clusters {_listing(strays)}" if len(strays) <= _MOST_STRAYS else f"{len(strays)} clusters"
-    )
-    return f"{named} are only {rows} in all, not groups."
+    if len(strays) > _MOST_STRAYS:
+        return f"{len(strays)} clusters are only {rows} in all, not groups."
+    return f"Clusters {_listing(strays)} are only {rows} in all, not groups."
 
 
 def _others(choice: Choice) -> str:

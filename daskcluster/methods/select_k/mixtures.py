@@ -36,11 +36,10 @@ def choose_mixture(
     results = {}
     for k, fitted in fits.items():
         own = replace(method, n_components=k, random_state=prepared.seed, checkpoint=None)
-        results[k] = (
-            labelled(own, prepared, Solution(fitted, k))
-            if k == best_k
-            else Result.unlabelled(own, prepared, fitted)
-        )
+        if k == best_k:
+            results[k] = labelled(own, prepared, Solution(fitted, k))
+        else:
+            results[k] = Result.unlabelled(own, prepared, fitted)
     lags = (scores[criterion] - scores[criterion][best_k]).drop(best_k).sort_values()
     lead = lags.iloc[0] if len(lags) else 0.0
     certainty = "clear" if lead > _CLEAR else "likely" if lead > _LIKELY else "unsure"

@@ -32,12 +32,10 @@ def _rows_in_patch(
 def examine_patch(prepared: Prepared, partition: Partition, steps: np.ndarray) -> Evidence:
     """Judge a partition by the clusters around a random one. It takes a pass."""
     centers = partition.centers
-    middle = generator(prepared.seed, Purpose.PATCH).choice(
-        np.flatnonzero(partition.scatter.weights)
-    )
-    patch = np.sort(
-        np.argsort(all_distances(centers[[middle]], centers)[0], kind="stable")[:_PATCH_CLUSTERS]
-    )
+    filled = np.flatnonzero(partition.scatter.weights)
+    middle = generator(prepared.seed, Purpose.PATCH).choice(filled)
+    by_distance = np.argsort(all_distances(centers[[middle]], centers)[0], kind="stable")
+    patch = np.sort(by_distance[:_PATCH_CLUSTERS])
     rate = min(ROWS_EACH * len(centers) / prepared.summary.n_rows, 1.0)
     frame = prepared.frame._replace(keeps_bounds=False)
     key = stream(prepared.seed, Purpose.PATCH)
@@ -48,9 +46,8 @@ def examine_patch(prepared: Prepared, partition: Partition, steps: np.ndarray) -
     local = partition._replace(means=partition.means[patch], scatter=spread)
     whole = count_groups(partition)[0]
     rows, weights = in_row_order(parts)
-    return examine(Block(rows, weights), local, steps)._replace(
-        strays=whole.strays, n_groups=whole.n_groups
-    )
+    evidence = examine(Block(rows, weights), local, steps)
+    return evidence._replace(strays=whole.strays, n_groups=whole.n_groups)
 
 
 def rough_silhouette(judged: Block, partition: Partition, frame: ReferenceFrame) -> float:

@@ -23,9 +23,8 @@ def stand_ins(block: Block, points: np.ndarray) -> tuple[Block, np.ndarray]:
 
     rng = np.random.default_rng(0)
     places = np.arange(n_features), rng.integers(_SKETCH_WIDTH, size=n_features)
-    sketch = sparse.csr_array(
-        (rng.choice([-1.0, 1.0], n_features), places), (n_features, _SKETCH_WIDTH)
-    )
+    signs = rng.choice([-1.0, 1.0], n_features)
+    sketch = sparse.csr_array((signs, places), (n_features, _SKETCH_WIDTH))
     axes = np.linalg.qr(points.T)[0].T
     inside = products(block.rows, axes)
     outside = (block.rows @ sketch).toarray() - inside @ (axes @ sketch)

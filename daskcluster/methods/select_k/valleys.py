@@ -58,10 +58,8 @@ def find_valleys(weights: np.ndarray, variances: np.ndarray, grain: np.ndarray) 
     counts = density * _ratio(density.sum(axis=1), noise.sum(axis=1))[:, None]
     from_left = np.maximum.accumulate(counts, axis=1)
     peaks = np.minimum(from_left, np.maximum.accumulate(counts[:, ::-1], axis=1)[:, ::-1])
-    deepest = (
-        np.arange(len(counts)),
-        ((peaks - counts) / np.sqrt(peaks + counts + 1)).argmax(axis=1),
-    )
+    surprises = (peaks - counts) / np.sqrt(peaks + counts + 1)
+    deepest = np.arange(len(counts)), surprises.argmax(axis=1)
     peak = peaks[deepest]
     dip = counts[deepest]
     return Valleys(np.log((peak + 0.5) / (dip + 0.5)), _ratio(peak - dip, np.sqrt(peak + dip)))
