@@ -30,8 +30,11 @@ Spectrum = tuple[np.ndarray, np.ndarray]  # falling variances, and their directi
 
 
 def check_pca(pca: Any, n_features: int, is_sparse: bool) -> None:
-    is_count = isinstance(pca, Integral) and not isinstance(pca, bool)
-    if not (1 <= int(pca) <= n_features if is_count else isinstance(pca, Real) and 0 < pca < 1):  # type: ignore[operator]
+    if isinstance(pca, Integral):
+        is_valid = not isinstance(pca, bool) and 1 <= int(pca) <= n_features
+    else:
+        is_valid = isinstance(pca, Real) and 0 < float(pca) < 1
+    if not is_valid:
         raise InputError(
             f"pca is {pca!r}; give a number of components from 1 to n_features={n_features:,}, or "
             "a share of the variance such as 0.9."
@@ -95,9 +98,8 @@ def learn_components(
     n_drawn = max(_LEAST_DRAWN, _DRAWN_EACH * n_features)
     if summary.n_rows > 4 * n_drawn and n_features > _NARROW:
         rate = n_drawn / rounded(np.array(whole * summary.weight))
-        draw = partial(
-            draw_by_length, mean=mean, rate=rate, key=stream(seed, Purpose.COMPONENTS, 0)
-        )
+        key = stream(seed, Purpose.COMPONENTS, 0)
+        draw = partial(draw_by_length, mean=mean, rate=rate, key=key)
         rows = rows.part("draw-rows", draw, None)
 
     def total(function: Callable[..., np.ndarray], *args: np.ndarray) -> np.ndarray:

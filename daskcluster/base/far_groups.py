@@ -16,6 +16,7 @@ _COMPANY = 5  # rows that make a group; fewer reference rows hide nothing
 _CANDIDATES = 4096
 _ROWS_EACH = 32
 _STRIP_VALUES = 2**18
+_REMOTEST = 1e6  # times the reach
 
 
 class Surroundings(NamedTuple):
@@ -33,9 +34,9 @@ class Surroundings(NamedTuple):
     def _remoteness(self, rows: np.ndarray) -> np.ndarray:
         queries = Queries.among(rows)
         squares = queries.in_input_order(nth_squares(self.tree, queries, _COMPANY))
-        return (
-            squares.clip(max=1e6 * self.reach) / self.reach if self.reach else 1e6 * (squares > 0)
-        )
+        if not self.reach:
+            return _REMOTEST * (squares > 0)
+        return squares.clip(max=_REMOTEST * self.reach) / self.reach
 
     def draw_far(self, block: Block, key: int) -> Shortlist:
         chances = np.zeros(len(block.rows))

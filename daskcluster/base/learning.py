@@ -91,7 +91,8 @@ class Preparation:
         if self.pca is None:
             return n_passes + ("weigh" in steps or bool(steps and metric.cosine))
         is_exact = takes_one_pass(int(self.pca), samples.shape[1], samples.is_sparse)
-        return n_passes + ("weigh" in steps) + metric.cosine + (1 if is_exact else MOST_PASSES) + 1
+        n_finding = metric.cosine + (1 if is_exact else MOST_PASSES)
+        return n_passes + ("weigh" in steps) + n_finding + 1  # and one over the projected rows
 
 
 def learn_filling(samples: Samples, imputes: bool) -> Filling:

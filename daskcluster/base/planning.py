@@ -25,16 +25,18 @@ class Plan(NamedTuple):
     passes_each_iteration: int = 0
 
     def facts(self) -> dict[str, str]:
-        (n_rows, n_features) = self.shape
-        (n_workers, n_threads, _, limit) = self.capacity
+        n_rows, n_features = self.shape
+        n_workers, n_threads, _, limit = self.capacity
         size = format_bytes(n_rows * n_features * np.dtype(self.dtype).itemsize)
-        each = f", and {self.passes_each_iteration} for each iteration on all rows"
+        passes = str(self.passes)
+        if self.passes_each_iteration:
+            passes += f", and {self.passes_each_iteration} for each iteration on all rows"
+        reading = "the rows stay in memory" if self.held else "each reads the input again"
         return {
             "Shape": f"{n_rows:,} rows x {n_features:,} features of {self.dtype}; {size}",
             "Workers": f"{n_workers:,}, with {n_threads:,} threads in all",
             "Memory a worker": f"about {format_bytes(self.worker_bytes)} of {format_bytes(limit)}",
-            "Passes": f"{self.passes}{each * bool(self.passes_each_iteration)}; "
-            + ("the rows stay in memory" if self.held else "each reads the input again"),
+            "Passes": f"{passes}; {reading}",
         }
 
     def as_dict(self) -> dict[str, Any]:
@@ -51,10 +53,11 @@ def plan_passes(
     sizes = block_sizes(data, capacity.n_threads)
     n_busy = -(-min(capacity.n_threads, len(sizes)) // capacity.n_workers)
     widened = 2 * samples.row_bytes if samples.is_sparse else 8 * data.shape[1]
-    each_row = _COPIES_IN_FLIGHT * samples.row_bytes + widens * widened + _RESULT_BYTES
-    in_flight = (
-        n_busy * max(sizes) * (samples.row_bytes + _RESULT_BYTES if held_bytes else each_row)
-    )
+    if held_bytes:
+        each_row = samples.row_bytes + _RESULT_BYTES
+    else:
+        each_row = _COPIES_IN_FLIGHT * samples.row_bytes + widens * widened + _RESULT_BYTES
+    in_flight = n_busy * max(sizes) * each_row
     if not samples.in_memory and max(data.chunks[0]) > max(sizes):  # it is read whole, then split
         in_flight += max(data.chunks[0]) * samples.row_bytes
     n_bytes = int(_PROCESS_BYTES + held_bytes + max(in_flight, workspace))

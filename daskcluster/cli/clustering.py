@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import daskcluster as dc
 from daskcluster.cli import options
@@ -34,9 +33,8 @@ _INHERITED = ("n_clusters", "metric", "p", "max_size", "nan", "standardize", "pc
 def kmeans(fitting: Options, **rest: Any) -> None:
     """Cluster INPUT into k groups."""
     if fitting["init"] not in INITS:
-        _inherit(
-            fitting["init"], rest["source"], [fitting, rest["preparing"], rest["reading"], rest]
-        )
+        groups = [fitting, rest["preparing"], rest["reading"], rest]
+        _inherit(fitting["init"], rest["source"], groups)
     if rest["n_clusters"] is None:
         raise click.UsageError("Missing option '--k'.")
     fit_and_write("KMeans", **fitting, **rest)
@@ -52,11 +50,10 @@ def _inherit(run: str, source: Any, groups: list[Options]) -> None:
     settings = result.method.settings()
     earlier = {name: settings[name] for name in _INHERITED}
     earlier |= options_again(gathered(source), result.input_notes)
-    source_of = click.get_current_context().get_parameter_source
-    if source_of("metric") is not ParameterSource.DEFAULT:
+    if options.is_given("metric"):
         del earlier["p"]
     for group in groups:
-        unset = (n for n in earlier if n in group and source_of(n) is ParameterSource.DEFAULT)
+        unset = (name for name in earlier if name in group and not options.is_given(name))
         group.update({name: earlier[name] for name in unset})
 
 
@@ -114,12 +111,11 @@ def select_k(
         samples = dc.open_samples(source, **reading)
         outputs.check_rows(samples)
         if job.dry_run:
-            name, own = "KMeans", settings
+            name = "KMeans"
+            own = settings
             if rest["method"] == "mixture":
-                name, own = (
-                    "GaussianMixture",
-                    preparing | {"covariance_type": rest["covariance_type"]},
-                )
+                name = "GaussianMixture"
+                own = preparing | {"covariance_type": rest["covariance_type"]}
             method = method_named(name)(ks[-1], n_init=rest["n_init"], **own)
             return job.print_plan(method.plan(samples, ks))
         choice = dc.select_k(samples, checkpoint=job.checkpoint, **settings, **rest)

@@ -31,11 +31,6 @@ def convert(
             return job.print_plan(plan_passes(samples, 1 if samples.by_columns is None else 2))
         samples = dc.convert(source, dtype=dtype, **output, **reading)
     n_rows, n_features = samples.shape
-    text = f"Wrote {n_rows:,} rows of {n_features:,} {samples.data.dtype} features"
-    job.print_result(
-        text,
-        n_rows=n_rows,
-        n_features=n_features,
-        dtype=str(samples.data.dtype),
-        out=output["path"],
-    )
+    stored = str(samples.data.dtype)
+    text = f"Wrote {n_rows:,} rows of {n_features:,} {stored} features"
+    job.print_result(text, n_rows=n_rows, n_features=n_features, dtype=stored, out=output["path"])

@@ -25,9 +25,8 @@ class Outputs(NamedTuple):
         return [self.path, self.table] if self.table else [self.path]
 
     def named(self) -> dict[str, str | None]:
-        return {"out": self.path, "table": self.table} | (
-            {"model": self.model} if self.model else {}
-        )
+        named = {"out": self.path, "table": self.table}
+        return named | {"model": self.model} if self.model else named
 
     def check(self, checkpoint: str | None, *inputs: Any, ks: list[int] | None = None) -> None:
         """Find mistakes before any work starts. What an earlier try has written is none."""

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import daskcluster as dc
 from daskcluster.cli import options
@@ -113,11 +112,9 @@ def report(
     """Write one HTML page that explains RUN. With INPUT it adds typical rows and unused columns."""
     from daskcluster.plots.report import write_report
 
-    out = (
-        out or f"{Path(run).absolute().with_suffix('.html') if '://' not in run else 'report.html'}"
-    )
+    if not out:
+        out = "report.html" if "://" in run else str(Path(run).absolute().with_suffix(".html"))
     with job.running(run):
-        source_of = click.get_current_context().get_parameter_source
-        given = {k: v for k, v in reading.items() if source_of(k) is not ParameterSource.DEFAULT}
+        given = {name: value for name, value in reading.items() if options.is_given(name)}
         write_report(run, out, source, overwrite=overwrite, **given)
     job.print_result(f"Wrote {out}", out=out)

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 from click import option
+from click.core import ParameterSource
 
 from daskcluster.cli.job import Job
 from daskcluster.cli.settings_file import apply_settings
@@ -37,6 +38,11 @@ def group(name: str, *options: Decorator, kind: Callable[..., Any] = dict) -> De
         return with_options(bundled)
 
     return decorate
+
+
+def is_given(name: str) -> bool:
+    """Tell whether the user set an option of the running command."""
+    return click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT
 
 
 def parse_ks(text: str) -> list[int]:

@@ -24,12 +24,13 @@ def quantize(picture: str, k: int, seed: int, output: dict[str, Any], job: Job) 
     from daskcluster.io.origin import check_apart
     from daskcluster.io.stores.publishing import new_file
 
-    kind = _PALETTE_FORMATS.get(Path(output["path"]).suffix.lower())
+    path = output["path"]
+    kind = _PALETTE_FORMATS.get(Path(path).suffix.lower())
     if kind is None:
         raise dc.InputError(
             f"--out must end in {', '.join(_PALETTE_FORMATS)}, which hold a palette."
         )
-    check_apart(output["path"], picture)
+    check_apart(path, picture)
     job.quiet = True
     with job.running(picture), new_file(**output) as file:
         image = dc.quantize(picture, k, random_state=seed)
@@ -38,10 +39,5 @@ def quantize(picture: str, k: int, seed: int, output: dict[str, Any], job: Job) 
         image.save(encoded := io.BytesIO(), kind)
         n_bytes = file.write(encoded.getvalue())
     n_colors = len(image.getcolors() or ())
-    path = output["path"]
-    job.print_result(
-        f"Wrote {path}: {n_colors} colours, {n_bytes:,} bytes",
-        n_colors=n_colors,
-        n_bytes=n_bytes,
-        out=path,
-    )
+    text = f"Wrote {path}: {n_colors} colours, {n_bytes:,} bytes"
+    job.print_result(text, n_colors=n_colors, n_bytes=n_bytes, out=path)

@@ -53,9 +53,8 @@ def convert(
     streams &= not isinstance(source, FileSet) or format_name(source) == "parquet"
     with new_store(path, overwrite, kind="converted data") as group:
         if streams and isinstance(reading.get("weights"), str | None):
-            _write_table(
-                group, format_of(source).open(source, readers.read_options(**reading)), dtype
-            )
+            table = format_of(source).open(source, readers.read_options(**reading))
+            _write_table(group, table, dtype)
         else:
             _write_samples(group, readers.open_samples(source, **reading), dtype)
     return readers.open_samples(path)
@@ -73,32 +72,26 @@ def _narrowed(values: np.ndarray, dtype: str | None) -> np.ndarray:
 
 def _mark(group: zarr.Group, sample_dims: tuple[str, ...], **facts: Any) -> None:
     weights = "weights" if "weights" in group else None
-    group.attrs["daskcluster_samples"] = {
-        "sample_dims": list(sample_dims),
-        "weights": weights,
-        **facts,
-    }
+    layout = {"sample_dims": list(sample_dims), "weights": weights}
+    group.attrs["daskcluster_samples"] = layout | facts
 
 
 def _write_samples(group: zarr.Group, samples: Samples, dtype: str | None) -> None:
     samples.rows.check_identified()
     samples.check_dense("convert")
     data = samples.data if samples.by_columns is None else _regroup(group, samples.by_columns)
-    narrowed_type = _narrowed(data[:0] if samples.in_memory else data._meta, dtype).dtype
-    data = (
-        _narrowed(data, dtype)
-        if samples.in_memory
-        else data.map_blocks(_narrowed, dtype, dtype=narrowed_type)
-    )
+    if samples.in_memory:
+        data = _narrowed(data, dtype)
+    else:
+        data = data.map_blocks(_narrowed, dtype, dtype=_narrowed(data._meta, dtype).dtype)
     rows, row_coords = describe_axes(samples.rows, (*_OWN_NAMES, "feature"))
     features, feature_coords = describe_axes(samples.features, (*_OWN_NAMES, *rows["stored_names"]))
     cube = samples.rows.unflatten(samples.features.unflatten_columns(data))
     attrs = coordinates_attribute(row_coords, feature_coords)
     variables = {"data": xr.Variable(stored_dims(rows) + stored_dims(features), cube, attrs)}
     if samples.weights is not None:
-        variables["weights"] = xr.Variable(
-            stored_dims(rows), samples.rows.unflatten(samples.weights)
-        )
+        weights = samples.rows.unflatten(samples.weights)
+        variables["weights"] = xr.Variable(stored_dims(rows), weights)
     if samples.feature_weights is not None:
         weights = samples.features.unflatten_columns(samples.feature_weights)
         variables["weights"] = xr.Variable(stored_dims(features), weights)
@@ -106,13 +99,9 @@ def _write_samples(group: zarr.Group, samples: Samples, dtype: str | None) -> No
     if samples.by_columns is not None:
         del group["regrouped"]
     extent = None if samples.extent is None else samples.extent.tolist()
-    _mark(
-        group,
-        stored_dims(rows),
-        extent=extent,
-        units=samples.features.units,
-        categorical=samples.reading.get("categorical"),
-    )
+    units = samples.features.units
+    categorical = samples.reading.get("categorical")
+    _mark(group, stored_dims(rows), extent=extent, units=units, categorical=categorical)
 
 
 def _regroup(group: zarr.Group, by_columns: Any) -> Any:
@@ -132,7 +121,8 @@ class _Appender:
     def __init__(self, array: zarr.Array, writer: ThreadPoolExecutor) -> None:
         self._array = array
         self._writer = writer
-        self._n_written = self._n_waiting = 0
+        self._n_written = 0
+        self._n_waiting = 0
         self._waiting = np.empty(array.chunks, array.dtype)
         self._writes: deque[Future] = deque()
 
@@ -140,7 +130,7 @@ class _Appender:
         while len(values):
             taken = values[: len(self._waiting) - self._n_waiting]
             self._waiting[self._n_waiting : self._n_waiting + len(taken)] = taken
-            self._n_waiting = self._n_waiting + len(taken)
+            self._n_waiting += len(taken)
             values = values[len(taken) :]
             if self._n_waiting == len(self._waiting):
                 self._flush()
@@ -174,11 +164,9 @@ def _write_table(group: zarr.Group, table: Any, dtype: str | None) -> None:
     appenders: dict[str, _Appender] = {}
     with ThreadPoolExecutor(2) as writer:
         for batch in table.batches(plan):
-            data = (
-                mask_values(batch.data, markers, spared)
-                if (markers := plan.options.missing_numbers)
-                else batch.data
-            )
+            data = batch.data
+            if markers := plan.options.missing_numbers:
+                data = mask_values(data, markers, spared)
             columns = {"data": _narrowed(data, dtype), "weights": batch.weights, id_name: batch.ids}
             for name, values in columns.items():
                 if values is None:
@@ -188,9 +176,8 @@ def _write_table(group: zarr.Group, table: Any, dtype: str | None) -> None:
                     tail = values.shape[1:]
                     attrs = {"coordinates": id_name} if name == "data" and id_name else None
                     chunks = chunk_rows(tail, values.dtype), *tail
-                    appenders[name] = _Appender(
-                        create_array(group, name, dims, chunks, values.dtype, attrs), writer
-                    )
+                    array = create_array(group, name, dims, chunks, values.dtype, attrs)
+                    appenders[name] = _Appender(array, writer)
                 appenders[name].append(as_storable(values))
         for appender in appenders.values():
             appender.close()

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
 from typing import Any
 
 import dask
@@ -15,13 +14,14 @@ import pyarrow.parquet
 
 from daskcluster.engine.graphs import large_graphs_allowed
 from daskcluster.errors import InputError
-from daskcluster.io.axes import Axes, is_lazy
+from daskcluster.io.axes import Axes
 from daskcluster.io.format_table import format_of
 from daskcluster.io.labels import typed_column
 from daskcluster.io.options import ReadOptions
 from daskcluster.io.output_path import OutputPath
 from daskcluster.io.paths import AnyPath, table_format
 from daskcluster.io.samples import Samples
+from daskcluster.io.stores.batches import batch_spans
 from daskcluster.io.stores.publishing import Resumable, new_file
 
 _BATCH_ROWS = 2**21
@@ -35,10 +35,7 @@ def _as_arrow(values: np.ndarray) -> pa.Array:
 
 
 def _batches(rows: Axes, results: Any, names: list[str]) -> Iterator[pa.Table]:
-    ends = np.cumsum(results.chunks[0]) if is_lazy(results) else np.array([len(results)])
-    # Batches end where chunks do, so that no chunk is computed twice.
-    ends = ends[np.append(np.diff(ends // _BATCH_ROWS) > 0, True)]
-    for start, stop in pairwise([0, *ends.tolist()]):
+    for start, stop in batch_spans(results, _BATCH_ROWS):
         ids = rows.describe(slice(start, stop)) or {"row": np.arange(start, stop)}
         with large_graphs_allowed():
             ids, values = dask.compute(ids, results[start:stop])  # together, from one reading

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,13 @@ import xarray as xr
 
 from daskcluster._version import __version__
 from daskcluster.errors import InputError, import_extra
-from daskcluster.io.axes import Axes, is_lazy, plain_attributes
+from daskcluster.io.axes import Axes, plain_attributes
 from daskcluster.io.formats.cf import map_dimensions
 from daskcluster.io.options import listed
 from daskcluster.io.output_path import OutputPath
 from daskcluster.io.paths import AnyPath, map_format, public
-from daskcluster.io.stores.publishing import Resumable, new_file
+from daskcluster.io.stores.batches import batch_spans
+from daskcluster.io.stores.publishing import Resumable, new_file, not_ours
 from daskcluster.io.stores.stored_axes import coordinates_attribute, describe_axes, stored_dims
 
 _STRIP_CELLS = 2**24
@@ -78,10 +78,7 @@ def check_map(path: AnyPath, rows: Axes) -> None:
             )
     # An array in memory cannot tell which file it came from.
     if (target := OutputPath.of(path)).exists() and not _is_ours(target, library):
-        raise FileExistsError(
-            f"{path} exists and daskcluster did not write it, so it is never replaced. "
-            "Choose another output."
-        )
+        raise not_ours(path)
 
 
 def _is_ours(target: OutputPath, library: Any) -> bool:
@@ -90,18 +87,14 @@ def _is_ours(target: OutputPath, library: Any) -> bool:
         if library.__name__ == "rasterio":
             with library.open(target.path if target.is_local else target.open("rb")) as raster:
                 return _MARK in raster.tags()
-        with library.Dataset(
-            target.path, memory=None if target.is_local else target.read()
-        ) as file:
+        content = None if target.is_local else target.read()
+        with library.Dataset(target.path, memory=content) as file:
             return _MARK in file.ncattrs()
     return False
 
 
 def _strips(grid: Any, dtype: Any) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield runs along the first dimension, which end where chunks do."""
-    ends = np.cumsum(grid.chunks[0]) if is_lazy(grid) else np.array([len(grid)])
-    ends = ends[np.append(np.diff(ends * (grid.size // len(grid)) // _STRIP_CELLS) > 0, True)]
-    for start, stop in pairwise([0, *ends.tolist()]):
+    for start, stop in batch_spans(grid, _STRIP_CELLS, grid.size // len(grid)):
         yield slice(start, stop), np.asarray(grid[start:stop], dtype)
 
 
@@ -111,14 +104,10 @@ def _georeference(rows: Axes) -> dict[str, Any]:
     y, x = _y_and_x(rows)
     described = xr.Dataset(coords={"spatial_ref": ((), 0, rows.grid_mapping)}).rio
     crs = described.crs
-    units = rows.coords[y][2].get("units") if y in rows.coords else None
-    is_degrees = (
-        y in rows.coords
-        and x in rows.coords
-        and (y.lower() in ("lat", "latitude") or units == "degrees_north")
-    )
-    if crs is None and is_degrees:
-        crs = "EPSG:4326"
+    if crs is None and y in rows.coords and x in rows.coords:
+        units = rows.coords[y][2].get("units")
+        if y.lower() in ("lat", "latitude") or units == "degrees_north":
+            crs = "EPSG:4326"
     if points := described.get_gcps():
         return {"crs": crs, "gcps": points}
     transform = _transform(rows)
@@ -144,9 +133,8 @@ def _write_geotiff(rasterio: Any, file: Path, rows: Axes, grid: Any, dtype: Any)
 
 def _write_netcdf(netcdf: Any, file: Path, rows: Axes, grid: Any, dtype: Any) -> None:
     if "GeoTransform" in rows.grid_mapping and len(rows.dims) == 2 and (found := _transform(rows)):
-        rows = replace(
-            rows, grid_mapping=rows.grid_mapping | {"GeoTransform": " ".join(map(repr, found))}
-        )
+        stated = {"GeoTransform": " ".join(map(repr, found))}
+        rows = replace(rows, grid_mapping=rows.grid_mapping | stated)
     description, coords = describe_axes(rows, {"labels"})
     for coord in coords.values():
         coord.attrs = {k: v for k, v in plain_attributes(coord.attrs).items() if k != "bounds"}

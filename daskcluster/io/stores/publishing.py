@@ -66,21 +66,26 @@ def stamp(output: OutputPath) -> str | None:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def not_ours(path: AnyPath) -> FileExistsError:
+    return FileExistsError(
+        f"{path} exists and daskcluster did not write it, so it is never replaced. "
+        "Choose another output."
+    )
+
+
 def _refuse_existing(path: AnyPath, target: OutputPath, overwrite: bool, kind: Kind) -> None:
     for _ in range(5):  # another job may be replacing it between one look and the next
         if not target.exists():
             return
-        if (found := _kind_of(target)) == "converted data" != kind:
+        found = _kind_of(target)
+        if found == "converted data" and kind != found:
             raise FileExistsError(
                 f"{path} holds converted data, which only convert replaces. Choose another output."
             )
         if found is not None and (found == "file") == (kind == "file"):
             break
     else:
-        raise FileExistsError(
-            f"{path} exists and daskcluster did not write it, so it is never replaced. "
-            "Choose another output."
-        )
+        raise not_ours(path)
     if not overwrite:
         raise FileExistsError(
             f"{path} exists. Choose another output, or pass overwrite=True (--overwrite)."
@@ -90,7 +95,10 @@ def _refuse_existing(path: AnyPath, target: OutputPath, overwrite: bool, kind: K
 def check_writable(path: AnyPath, folder: OutputPath) -> None:
     probe = folder / f"{uuid.uuid4().hex}.probe"
     try:
-        probe.write(b"") if not folder.is_local else probe.make_folder()
+        if folder.is_local:
+            probe.make_folder()
+        else:
+            probe.write(b"")
     except OSError as error:
         reason = str(error.strerror or error).rstrip(".")
         raise InputError(f"Cannot write {path}: {reason}. Choose another place.") from None
@@ -154,7 +162,10 @@ def _recover(target: OutputPath, confirm: Callable[[], None]) -> None:
         ready.remove()
         (ready.parent / name.decode()).remove()
     if replaced.exists():
-        replaced.remove() if target.exists() else Path(replaced.path).rename(target.path)
+        if target.exists():
+            replaced.remove()
+        else:
+            Path(replaced.path).rename(target.path)
 
 
 def _publish(draft: OutputPath, target: OutputPath, confirm: Callable[[], None]) -> None:

@@ -78,10 +78,10 @@ def write_run(
         else:
             dims = dims[:-1] + stored_dims(attrs["features"])
             cube = features.unflatten_columns(np.asarray(values))
-            units = (
-                {"units": features.units[""]} if name == "centers" and "" in features.units else {}
-            )
-            variables[name] = xr.Variable(dims, cube, coordinates_attribute(coords) | units)
+            marks = coordinates_attribute(coords)
+            if name == "centers" and "" in features.units:
+                marks["units"] = features.units[""]
+            variables[name] = xr.Variable(dims, cube, marks)
     if rows is not None:
         taken |= {*row_arrays, *attrs["features"]["stored_names"].values()}
         attrs["rows"], row_coords = describe_axes(rows, taken)

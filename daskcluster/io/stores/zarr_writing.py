@@ -42,10 +42,9 @@ def _empty_group(draft: OutputPath) -> zarr.Group:
     """Start a group. Chunks that an earlier try left there stay, to be checked before use."""
     if leftovers := [name for name in draft.files() if name.endswith((METADATA, ".partial"))]:
         draft.filesystem.rm([(draft / name).path for name in leftovers])
-    store = (
-        _SyncedStore(draft.path) if draft.is_local else FsspecStore.from_url(str(draft), UNCACHED)
-    )
-    return zarr.create_group(store, zarr_format=3)
+    if draft.is_local:
+        return zarr.create_group(_SyncedStore(draft.path), zarr_format=3)
+    return zarr.create_group(FsspecStore.from_url(str(draft), UNCACHED), zarr_format=3)
 
 
 def _check_arrived(group: zarr.Group, place: Any) -> None:
@@ -137,16 +136,12 @@ def _reads_back(array: zarr.Array, indices: list[Index]) -> list[Index]:
 def intact_chunks(array: zarr.Array) -> set[Index]:
     """Return the chunks that an earlier try has written. That one exists does not prove it."""
     store: Any = array.store
-    root = OutputPath.of(
-        store.fs.unstrip_protocol(store.path) if hasattr(store, "fs") else store.root
-    )
-    keys = (key.split("/") for key in (root / array.path / "c").files())
+    root = store.fs.unstrip_protocol(store.path) if hasattr(store, "fs") else store.root
+    keys = (key.split("/") for key in (OutputPath.of(root) / array.path / "c").files())
     indices = [tuple(map(int, key)) for key in keys if key[-1].isdigit()]
     units = {str(i): (indices[i : i + 8],) for i in range(0, len(indices), 8)}
     with noted_in(None):
-        intact = {
-            index for part in run_each("check-chunks", _reads_back, array, units) for index in part
-        }
+        intact = set().union(*run_each("check-chunks", _reads_back, array, units))
     if intact:
         logger.info(
             "%d of %d chunks of %s are already written", len(intact), array.nchunks, array.basename
@@ -181,9 +176,8 @@ def write_variables(group: zarr.Group, variables: dict[str, xr.Variable], name: 
     """Write NumPy variables from here and Dask ones from the workers; `name` is for progress."""
     lazy = []
     for key, variable in variables.items():
-        variable = (
-            xr.coders.CFDatetimeCoder().encode(variable) if _holds_times(variable) else variable
-        )
+        if _holds_times(variable):
+            variable = xr.coders.CFDatetimeCoder().encode(variable)
         variable = xr.coders.CFTimedeltaCoder().encode(variable)
         attrs = plain_attributes(variable.attrs)
         array = create_array(group, key, variable.dims, variable.shape, variable.dtype, attrs)
