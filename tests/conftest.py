@@ -54,14 +54,14 @@ def blobs():
 
 
 @pytest.fixture(scope="session")
-def _two_workers():
+def scheduler_address():
     with local_cluster(2, "2GB") as cluster:
         yield cluster.scheduler_address
 
 
 @pytest.fixture
-def connect(_two_workers):
+def connect(scheduler_address):
     """Call it for a client of two worker processes, active until it is closed."""
     from distributed import Client
 
-    return lambda: Client(_two_workers)
+    return lambda: Client(scheduler_address)

@@ -106,11 +106,16 @@ def run_cli(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
 
-def command(*arguments):
-    """Run a command in this process, which is sooner; return its result, or raise its error."""
-    done = CliRunner().invoke(commands, [*map(str, arguments), "--json"], catch_exceptions=False)
+def invoke(*arguments):
+    """Run a command in this process, which is sooner; return its output, or raise its error."""
+    done = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.stderr
-    return json.loads(done.stdout)
+    return done
+
+
+def command(*arguments):
+    """Like `invoke`, for the result as JSON."""
+    return json.loads(invoke(*arguments, "--json").stdout)
 
 
 def start_cli(*arguments, prefix=(), **options):

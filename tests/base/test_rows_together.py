@@ -1,7 +1,5 @@
 """Labels belong to their rows: through shuffles, changed inputs, and scores."""
 
-import json
-
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -12,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import xarray as xr
 import zarr
-from helpers import labels_in, make_blobs, recovered, run_cli
+from helpers import command, invoke, labels_in, make_blobs, recovered, run_cli
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
@@ -28,7 +26,7 @@ TRUTH = pd.Series(GROUPS, pd.Index(IDS, name="id"), name="label")
 
 
 def lazy(table):
-    return dd.from_pandas(table, npartitions=8)
+    return dd.from_pandas(table, npartitions=4)
 
 
 def merged(extra=()):
@@ -141,13 +139,12 @@ def test_a_range_of_ids_counts_only_where_its_length_fits(tmp_path):
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.zarr"])
-def test_a_finished_job_writes_corrected_ids(tmp_path, monkeypatch, out):
-    monkeypatch.chdir(tmp_path)
+def test_a_finished_job_writes_corrected_ids(here, out):
     job = ["kmeans", "t.csv", "--k", 3, "--columns", "a,b,c,d", "--checkpoint", "ck"]
     job += ["--out", out, "--overwrite"]
     for ids, column in [(IDS, "id"), (IDS + 1, "id"), (IDS + 1, "other")]:
         TABLE.assign(id=ids, other=-ids).to_csv("t.csv", index=False)
-        assert "already written" not in run_cli(*job, "--id-column", column).stderr
+        assert "already written" not in invoke(*job, "--id-column", column).stderr
         written = pd.read_csv(out) if out == "out.csv" else xr.open_zarr(out)
         assert_array_equal(np.asarray(written[column]).astype(int), pd.read_csv("t.csv")[column])
     assert "already written" in run_cli(*job, "--id-column", "other").stderr
@@ -183,17 +180,16 @@ def test_fitted_labels_notice_that_the_input_changed(tmp_path, model, kind):
         np.asarray(model.labels_)
 
 
-def test_scores_match_rows_by_id(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_scores_match_rows_by_id(here):
     TABLE.to_parquet("t.parquet")
-    run_cli("kmeans", "t.parquet", "--k", 3, "--out", "run.zarr", "--table", "run.csv")
+    invoke("kmeans", "t.parquet", "--k", 3, "--out", "run.zarr", "--table", "run.csv")
     mixed = TABLE.assign(kind=np.array(list("xyz"))[GROUPS]).sample(frac=1, random_state=1)
     mixed.to_csv("mixed.csv", index=False)
     TRUTH.sort_index().to_csv("truth.csv")
     TRUTH.sort_index().rename_axis("Customer ID").to_frame().to_parquet("truth.parquet")
     silhouette = pytest.approx(silhouette_score(ROWS, GROUPS))
     for truth in (["--truth", "truth.csv"], ["--truth-column", "kind"]):
-        scores = json.loads(run_cli("score", "run.zarr", "mixed.csv", *truth, "--json").stdout)
+        scores = command("score", "run.zarr", "mixed.csv", *truth)
         assert (scores["adjusted_rand"], scores["silhouette"]) == (1, silhouette)
     model = dc.KMeans(3, random_state=0).fit("t.parquet")
     for labels in ("run.zarr", "run.csv", dc.load("run.zarr").labels_, model.labels_):
@@ -214,25 +210,23 @@ def test_a_sorted_table_of_labels_is_matched_by_its_row_numbers(tmp_path):
     assert dc.metrics.adjusted_rand_score(GROUPS, tmp_path / "s.csv") == 1
 
 
-@pytest.mark.parametrize("command", ["kmeans", "subspace"])
-def test_without_ids_other_data_is_noticed(tmp_path, monkeypatch, command):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.parametrize("method", ["kmeans", "subspace"])
+def test_without_ids_other_data_is_noticed(here, method):
     np.save("rows.npy", ROWS)
     np.save("turned.npy", ROWS[::-1])
-    run_cli(command, "rows.npy", "--k", 3, "--out", "run.zarr")
-    scores = json.loads(run_cli("score", "run.zarr", "rows.npy", "--json").stdout)
+    invoke(method, "rows.npy", "--k", 3, "--out", "run.zarr")
+    scores = command("score", "run.zarr", "rows.npy")
     assert scores["silhouette"] == pytest.approx(silhouette_score(ROWS, labels_in("run.zarr")))
-    done = run_cli("score", "run.zarr", "turned.npy")
-    assert (done.returncode, "not the data that RUN labelled" in done.stderr) == (2, True)
+    with pytest.raises(dc.InputError, match="not the data that RUN labelled"):
+        command("score", "run.zarr", "turned.npy")
 
 
-def test_a_true_class_of_minus_one_counts(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_true_class_of_minus_one_counts(here):
     np.save("rows.npy", np.where(np.arange(600)[:, None] < 60, np.nan, ROWS))
     np.save("truth.npy", truth := np.where(GROUPS == 0, 1, -1))
-    run_cli("kmeans", "rows.npy", "--k", 3, "--nan", "omit", "--out", "run.zarr")
+    invoke("kmeans", "rows.npy", "--k", 3, "--nan", "omit", "--out", "run.zarr")
     expected = adjusted_rand_score(truth[60:], GROUPS[60:])
-    lines = run_cli("score", "run.zarr", "--truth", "truth.npy").stdout
+    lines = invoke("score", "run.zarr", "--truth", "truth.npy").stdout
     assert "10.00% of the rows have label -1" in lines
     assert dc.metrics.adjusted_rand_score(truth, "run.zarr") == pytest.approx(expected)
 

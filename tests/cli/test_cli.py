@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -7,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import zarr
-from helpers import labels_in, make_blobs, recovered, run_cli
+from helpers import command, invoke, labels_in, make_blobs, recovered, run_cli
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 from sklearn.metrics import adjusted_rand_score
@@ -32,11 +31,9 @@ def test_demo_finds_the_three_cultivars(tmp_path):
     assert adjusted_rand_score(load_wine().target, labels_in(tmp_path / "run.zarr")) > 0.85
 
 
-def test_select_k_on_threads_workers_and_a_scheduler(folder, connect):
+def test_select_k_on_threads_workers_and_a_scheduler(folder, scheduler_address):
     expected = dc.select_k("data.zarr", range(2, 7), random_state=0)
-    with connect() as client:
-        address = client.scheduler.address
-    for i, where in enumerate([[], ["--workers", 1], ["--scheduler", address]]):
+    for i, where in enumerate([[], ["--workers", 1], ["--scheduler", scheduler_address]]):
         done = run_cli("select-k", "data.zarr", "--k", "2:6", "--out", f"{i}.zarr", *where)
         assert done.stdout == f"{expected}\n", done.stderr
         assert "iteration 1" in done.stderr
@@ -45,11 +42,11 @@ def test_select_k_on_threads_workers_and_a_scheduler(folder, connect):
         assert_array_equal(labels_in(f"{i}.zarr"), expected.labels)
 
 
-def test_kmeans_then_predict(folder, connect):
+def test_kmeans_then_predict(folder):
     done = run_cli("kmeans", "data.zarr", "--k", 3, "--out", "run.zarr", "--quiet")
     assert ("Clusters: 3, of 200 to 200 rows" in done.stdout, done.stderr) == (True, "")
     assert recovered(labels_in("run.zarr"), make_blobs()[1])
-    run_cli("predict", "run.zarr", "gaps.zarr", "--nan", "omit", "--out", "new.zarr")
+    invoke("predict", "run.zarr", "gaps.zarr", "--nan", "omit", "--out", "new.zarr")
     expected = np.where(np.arange(600) == 3, -1, labels_in("run.zarr"))
     assert_array_equal(labels_in("new.zarr"), expected)
 
@@ -59,8 +56,8 @@ def test_a_terminal_gets_a_bar(folder):
     import pty
 
     shown = []
-    command = f"TERM=xterm {sys.executable} -m daskcluster kmeans data.zarr --k 3 --out run.zarr"
-    pty.spawn(["sh", "-c", command], lambda fd: shown.append(os.read(fd, 9999)) or shown[-1])
+    line = f"TERM=xterm {sys.executable} -m daskcluster kmeans data.zarr --k 3 --out run.zarr"
+    pty.spawn(["sh", "-c", line], lambda fd: shown.append(os.read(fd, 9999)) or shown[-1])
     assert "━" in b"".join(shown).decode()
 
 
@@ -100,11 +97,11 @@ def test_a_settings_file_and_json(folder):
     settings = 'input = "gaps.zarr"\nnan = "omit"\nlandmarks = 5\nna_values = [-999, "n/a"]\n'
     settings += 'standardize = false\n[kmeans]\nk = 2\nn-init = 2\n[select-k]\nk = "2:5"\n'
     (folder / "job.toml").write_text(settings, encoding="utf-8-sig", newline="\r\n")
-    done = run_cli("kmeans", "--config", "job.toml", "--k", 3, "--out", "run.zarr", "--json")
-    result, model = json.loads(done.stdout), dc.load("run.zarr")
+    result = command("kmeans", "--config", "job.toml", "--k", 3, "--out", "run.zarr")
+    model = dc.load("run.zarr")
     assert (result["n_clusters"], result["n_omitted"], model.n_init) == (3, 1, 2)
     assert (result["inertia"], model.standardize) == (model.inertia_, False)
-    scores = json.loads(run_cli("score", "run.zarr", "gaps.zarr", "--json").stdout)
+    scores = command("score", "run.zarr", "gaps.zarr")
     assert scores["silhouette"] > 0.5
 
 
@@ -119,12 +116,12 @@ def test_mistakes_in_a_settings_file(folder, text, message):
 
 
 @pytest.mark.parametrize(
-    "command", ["select-k", "subspace --k 2", "kernel", "convert", "kmeans --k 2 --cluster pbs"]
+    "line", ["select-k", "subspace --k 2", "kernel", "convert", "kmeans --k 2 --cluster pbs"]
 )
-def test_a_dry_run_reads_and_writes_nothing(folder, command):
+def test_a_dry_run_reads_and_writes_nothing(folder, line):
     shutil.rmtree("data.zarr/c")
     workers = "--workers 3 --threads 2 --memory-limit 2GiB --dry-run --out run.zarr"
-    done = run_cli(*command.split(), "data.zarr", *workers.split())
+    done = invoke(*line.split(), "data.zarr", *workers.split())
     assert "600 rows x 4 features" in done.stdout, done.stderr
     assert "3, with 6 threads" in done.stdout
     assert "of 2.00 GiB" in done.stdout
@@ -134,7 +131,7 @@ def test_a_dry_run_reads_and_writes_nothing(folder, command):
 def test_a_command_does_without_scikit_learn(tmp_path):
     np.save(tmp_path / "rows.npy", make_blobs()[0])
     for line in ["select-k rows.npy --k 2:4 --out a.zarr", "predict a.zarr rows.npy --out b.csv"]:
-        command = [sys.executable, "-X", "importtime", "-m", "daskcluster", *line.split()]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        traced = [sys.executable, "-X", "importtime", "-m", "daskcluster", *line.split()]
+        done = subprocess.run(traced, cwd=tmp_path, capture_output=True, text=True, check=True)
         assert "numba" in done.stderr
         assert "sklearn" not in done.stderr

@@ -25,6 +25,7 @@ from daskcluster.io.output_path import OutputPath
 from daskcluster.io.stores.claims import claimed
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+ROWS = np.random.default_rng(0).random((100_000, 8))
 JOB = shlex.split("kmeans rows.zarr --k 20 --init random --tol 0 --max-iter 120 --out run.zarr")
 
 
@@ -34,12 +35,14 @@ def nodes(tmp_path_factory):
         yield started
 
 
-@pytest.fixture
-def expected(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rows = np.random.default_rng(0).random((100_000, 8))
-    zarr.create_array("rows.zarr", data=rows, chunks=(10_000, 8))
-    return dc.KMeans(20, init="random", tol=0, max_iter=120, random_state=0).fit_predict(rows)
+@pytest.fixture(scope="module")
+def expected():
+    return dc.KMeans(20, init="random", tol=0, max_iter=120, random_state=0).fit_predict(ROWS)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(here):
+    zarr.create_array("rows.zarr", data=ROWS, chunks=(10_000, 8))
 
 
 def output_busy():
@@ -102,23 +105,16 @@ def test_an_allocation_saves_on_a_signal_and_carries_on_when_requeued(nodes, exp
     assert_array_equal(labels_in("run.zarr"), expected)
 
 
-def test_one_node_keeps_to_its_cpus_and_memory(nodes, expected):
+def test_one_node_keeps_to_its_cpus_and_memory(nodes):
     granted = "--nodes=1", "--cpus-per-task=1", "--mem=1500M"
-    job = nodes.run(
-        "sbatch",
-        "--parsable",
-        *granted,
-        DEPLOY / "slurm-allocation.sh",
-        *JOB,
-        "--dry-run",
-        "--json",
-    )
+    script = DEPLOY / "slurm-allocation.sh"
+    job = nodes.run("sbatch", "--parsable", *granted, script, *JOB, "--dry-run", "--json")
     await_success(nodes, job)
     plan = json.loads(log_of(job).splitlines()[-1])
     assert (plan["n_threads"], plan["memory"]) == (1, 1500 * 2**20)
 
 
-def test_requeueing_one_task_of_an_array_leaves_the_others(nodes, expected):
+def test_requeueing_one_task_of_an_array_leaves_the_others(nodes):
     with output_busy():
         granted = "--array=0-1", "--nodes=1", "--cpus-per-task=1", "--output=slurm-%A_%a.out"
         array = nodes.run("sbatch", "--parsable", *granted, DEPLOY / "slurm-allocation.sh", *JOB)
@@ -137,7 +133,7 @@ def test_requeueing_one_task_of_an_array_leaves_the_others(nodes, expected):
     ("granted", "from_step"),
     [("--ntasks-per-node=2 -c1", False), ("--exclusive -c1", False), ("-c2", True)],
 )
-def test_an_allocation_is_used_whole(nodes, expected, granted, from_step):
+def test_an_allocation_is_used_whole(nodes, granted, from_step):
     step = ["srun", "--ntasks=1", "--cpus-per-task=1", "--mem=100M"] * from_step
     submit = ["sbatch", "--parsable", *granted.split(), DEPLOY / "slurm-allocation.sh"]
     job = nodes.run(*step, *submit, *JOB)
@@ -146,7 +142,7 @@ def test_an_allocation_is_used_whole(nodes, expected, granted, from_step):
     assert f"started 2 workers with {n_threads} threads" in log_of(job)
 
 
-def test_each_task_of_a_step_keeps_to_its_own_cpus(nodes, expected):
+def test_each_task_of_a_step_keeps_to_its_own_cpus(nodes):
     step = "srun", "--nodes=2", "--ntasks-per-node=2", "--cpus-per-task=1", "--mem=2G"
     plans = nodes.run(*step, "daskcluster", *JOB, "--dry-run", "--json").splitlines()
     assert [json.loads(plan)["n_threads"] for plan in plans] == [1] * 4
@@ -174,7 +170,7 @@ def test_workers_from_the_queue(nodes, expected):
         ('job_extra_directives=["--hold"]', 2, "No worker joined"),
     ],
 )
-def test_workers_that_never_come(nodes, expected, option, status, message):
+def test_workers_that_never_come(nodes, option, status, message):
     workers = (
         f"--cluster slurm --threads 1 --memory-limit 1GB --wait 1 -q --cluster-option {option}"
     )
@@ -224,12 +220,9 @@ def strict(schema):
 def test_the_kubernetes_manifest_fits_the_operator_and_the_command_line():
     operator = Path(importlib.util.find_spec("dask_kubernetes").origin).parent
     definition = next(operator.glob("**/crds/daskjob.yaml")).read_text()
-    version = yaml.load(definition, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["spec"][
-        "versions"
-    ][0]
-    validator = jsonschema.Draft7Validator(
-        strict(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
-    )
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    schema = yaml.load(definition, loader)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    validator = jsonschema.Draft7Validator(strict(schema["properties"]["spec"]))
     spec = yaml.safe_load((DEPLOY / "kubernetes/daskjob.yaml").read_text())["spec"]
     validator.validate(spec)
     _, name, *arguments = spec["job"]["spec"]["containers"][0]["args"]

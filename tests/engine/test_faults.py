@@ -17,7 +17,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from helpers import labels_in, read_until, require, run_cli, start_cli, wait_until
+from distributed import Client
+from helpers import invoke, labels_in, read_until, require, run_cli, start_cli, wait_until
 from numpy.testing import assert_array_equal
 
 import daskcluster as dc
@@ -40,14 +41,12 @@ def expected():
 
 
 @pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _in_a_new_folder(here):
     zarr.create_array("rows.zarr", data=ROWS, chunks=(20_000, 8))
 
 
 def assert_carries_on(expected):
-    done = run_cli(*JOB)
-    assert done.returncode == 0, done.stderr
+    done = invoke(*JOB)
     assert_array_equal(labels_in("run.zarr"), expected)
     assert_array_equal(pd.read_parquet("run.parquet").label, expected)
     return done.stderr
@@ -89,7 +88,8 @@ def test_kill_9_at_random_moments(expected):
 
 
 def test_a_finished_job_is_found_done_but_another_result_needs_overwrite(expected):
-    assert_carries_on(expected)
+    assert run_cli(*JOB).returncode == 0
+    assert_array_equal(labels_in("run.zarr"), expected)
     assert "run.zarr is already written" in assert_carries_on(expected)
     wider = run_cli(*JOB, "--k", "10:14")
     assert (wider.returncode, wider.stderr.count("\n")) == (2, 1)
@@ -123,10 +123,8 @@ def own_cluster():
 def test_a_lost_cluster_is_one_clear_line(victim, message, expected):
     with own_cluster() as processes:
         wait_until(lambda: Path("scheduler.json").exists())
-        connected = (
-            "import distributed as d; d.Client(scheduler_file='scheduler.json').wait_for_workers(1)"
-        )
-        subprocess.run([sys.executable, "-c", connected], check=True)
+        with Client(scheduler_file="scheduler.json") as client:
+            client.wait_for_workers(1)
         with start_cli(*JOB, "--scheduler", "scheduler.json", "--wait", 2) as job:
             read_until(job, "iteration 5:")
             processes[victim].kill()

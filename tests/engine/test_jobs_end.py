@@ -1,6 +1,5 @@
 """Jobs end, or are refused at once, wherever they are started from."""
 
-import json
 import subprocess
 import sys
 import time
@@ -16,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 import zarr
 from distributed import Client, LocalCluster, Status
-from helpers import make_blobs, recovered, run_cli, start_cli
+from helpers import command, make_blobs, recovered, run_cli, start_cli
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskcluster as dc
@@ -78,8 +77,8 @@ def test_counts_past_a_limit_are_refused_at_once(tmp_path):
     assert len(dc.KMeans(3).fit(ROWS).nearest_rows(ROWS, 10**12)) == 600
 
 
-def test_wide_embeddings_fit_a_small_worker(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.filterwarnings("ignore:Left out 'id'")
+def test_wide_embeddings_fit_a_small_worker(here):
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((1000, 384), "f4")[rng.integers(1000, size=50_000)]
     rows += rng.standard_normal(rows.shape, "f4")
@@ -87,15 +86,15 @@ def test_wide_embeddings_fit_a_small_worker(tmp_path, monkeypatch):
     pq.write_table(pa.table({"id": np.arange(50_000), "vector": vectors}), "rows.parquet")
     job = ["kmeans", "rows.parquet", "--k", 1000, "--metric", "cosine", "--max-iter", 3]
     job += ["--workers", 1, "--memory-limit", "1GB", "--out", "run.zarr", "--table", "run.parquet"]
-    plan = json.loads(run_cli(*job, "--dry-run", "--json").stdout)
+    plan = command(*job, "--dry-run")
     peaks = {}
-    with start_cli(*job, "-q") as command:
-        while command.poll() is None:
+    with start_cli(*job, "-q") as process:
+        while process.poll() is None:
             with suppress(psutil.Error):
-                for child in psutil.Process(command.pid).children(recursive=True):
+                for child in psutil.Process(process.pid).children(recursive=True):
                     peaks[child.pid] = max(peaks.get(child.pid, 0), child.memory_info().rss)
             time.sleep(0.05)
-        assert command.returncode == 0, command.stderr.read()
+        assert process.returncode == 0, process.stderr.read()
     assert max(peaks.values()) < plan["worker_bytes"] < 0.95e9
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import sklearn.cluster
 import xarray as xr
-from helpers import make_blobs, overlapping, recovered, run_cli
+from helpers import invoke, make_blobs, overlapping, recovered
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import make_circles
@@ -118,16 +118,13 @@ def test_rings_under_a_narrow_kernel(method, n_rows):
 def test_spectral_clustering_agrees_with_scikit_learn_and_ignores_strays(blobs):
     rows = overlapping(400, 2, 3, seed=2, spread=7)
     theirs = sklearn.cluster.SpectralClustering(3, gamma=0.5, random_state=0).fit_predict(rows)
-    assert (
-        dc.metrics.clustering_error(theirs, dc.SpectralClustering(3, sigma=1).fit_predict(rows))
-        < 0.02
-    )
+    ours = dc.SpectralClustering(3, sigma=1).fit_predict(rows)
+    assert dc.metrics.clustering_error(theirs, ours) < 0.02
     strays = [[30, 30, 30, 30], [30, 30, 30, 31], [1e4, 0, 0, 0]]
     model = dc.SpectralClustering(3, random_state=0).fit(np.vstack([blobs[0], strays]))
     assert recovered(model.labels_[:600], blobs[1])
-    assert model.predict([[-60, 0, 0, 0]]) == model.predict(
-        [[0, 0, 0, 0]]
-    )  # out of the kernel's reach
+    out_of_reach = [-60, 0, 0, 0]
+    assert model.predict([out_of_reach]) == model.predict([[0, 0, 0, 0]])
 
 
 def test_linear_kernel_kmeans_is_kmeans():
@@ -193,21 +190,20 @@ def test_what_is_refused(method, blobs, tmp_path):
         method(kernel="cubic").fit(ROWS)
 
 
-def test_commands(blobs, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_commands(blobs, here):
     np.save("rows.npy", blobs[0])
-    assert "rbf kernel of width" in run_cli("kernel", "rows.npy", "--out", "k.zarr").stdout
+    assert "rbf kernel of width" in invoke("kernel", "rows.npy", "--out", "k.zarr").stdout
     for command in [
         "kernel-kmeans k.zarr --kernel precomputed",
         "spectral rows.npy --table labels.csv",
         "max-margin rows.npy --kernel rbf --kernel tanh --landmarks 200",
     ]:
-        done = run_cli(*command.split(), "--k", 3, "--out", "run.zarr", "--overwrite")
+        done = invoke(*command.split(), "--k", 3, "--out", "run.zarr", "--overwrite")
         assert "Clusters: 3, of 200 to 200 rows" in done.stdout, done.stderr
         assert recovered(xr.open_zarr("run.zarr").labels, blobs[1])
     assert "Duality gap" in done.stdout
     assert dc.metrics.clustering_error(blobs[1], "labels.csv") == 0
-    assert run_cli("report", "run.zarr", "rows.npy").returncode == 0
+    assert "Wrote" in invoke("report", "run.zarr", "rows.npy").stdout
 
 
 def test_a_matrix_computes_alike_on_any_scheduler(connect):
@@ -220,7 +216,7 @@ def test_a_matrix_computes_alike_on_any_scheduler(connect):
         assert_array_equal(whole, lazy.compute())
 
 
-@pytest.mark.parametrize("method", [dc.KernelKMeans, dc.SpectralClustering, dc.MaxMarginClustering])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
 def test_distances_are_not_taken_for_similarities(method, metric, tmp_path):
     rows, groups = make_blobs(150)
@@ -241,3 +237,9 @@ def test_a_graph_without_loops_is_no_distance_matrix(width):
     rows, groups = make_blobs(150)
     graph = np.exp(-cdist(rows, rows) / width) - np.eye(150)
     assert recovered(dc.SpectralClustering(3, kernel="precomputed").fit(graph).labels_, groups)
+
+
+@pytest.mark.parametrize(("before", "after"), [("auto", "rbf"), ("rbf", "auto")])
+def test_a_spectral_model_predicts_by_the_graph_that_it_was_fitted_on(blobs, before, after):
+    model = dc.SpectralClustering(3, kernel=before, random_state=0).fit(blobs[0])
+    assert_array_equal(model.set_params(kernel=after).predict(blobs[0]), model.labels_)

@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import recovered, run_cli
+from helpers import invoke, recovered
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
@@ -163,11 +163,8 @@ def test_zero_duplicate_and_isolated_rows():
     with pytest.warns(dc.InputWarning, match="all zeros"):
         model = fit(rows)
     assert recovered(model.labels_[:-2], np.append(GROUPS, np.tile(GROUPS[:40], 8)))
-    assert (model.labels_[-2], model.predict(rows[-2:])[0], model.labels_[-1] >= 0) == (
-        -1,
-        -1,
-        True,
-    )
+    assert model.labels_[-2] == model.predict(rows[-2:])[0] == -1
+    assert model.labels_[-1] >= 0
     with pytest.raises(dc.InputError, match="only 2 line"):
         fit(np.tile(ROWS[:2], (9, 1)))
 
@@ -230,7 +227,7 @@ def test_parallel_flats_far_from_the_origin(n_features, rank, settings, tmp_path
     model = dc.load(tmp_path / "model.zarr")
     assert recovered(np.append(model.landmark_labels_, model.predict(rows[450:])), groups)
     assert model.offsets_.shape == (3, n_features)
-    assert not hasattr(fit(rows, 3, affine=False), "offsets_")
+    assert not hasattr(fit(rows[:150], 3, affine=False), "offsets_")
 
 
 def test_an_affine_store_of_format_1_opens():
@@ -245,23 +242,22 @@ def test_all_of_yale_b(public):
 
 
 def test_robust_ssc_on_three_faces(public):
-    rows, people, errors = public("yaleb_32x32")["X"], public("yaleb_32x32")["y"], []
+    faces = public("yaleb_32x32")
+    rows = faces["X"]
+    people = faces["y"]
+    errors = []
     for seed in range(11, 21):
         chosen = np.isin(people, np.random.default_rng(seed).choice(38, 3, replace=False))
-        errors.append(
-            dc.metrics.clustering_error(
-                people[chosen], fit(rows[chosen], 3, method="ssc", loss="robust").labels_
-            )
-        )
+        model = fit(rows[chosen], 3, method="ssc", loss="robust")
+        errors.append(dc.metrics.clustering_error(people[chosen], model.labels_))
     assert np.mean(errors) <= 0.03
 
 
-def test_the_plot_and_the_command(tmp_path, monkeypatch):
+def test_the_plot_and_the_command(here):
     ax = dc.plots.affinity(fit(ROWS, method="ssc"))
     assert "100.0%" in ax.get_title("left")
     assert not ax.images[0].get_array()[:40, 40:].any()
-    monkeypatch.chdir(tmp_path)
     np.save("rows.npy", ROWS)
-    done = run_cli("subspace", "rows.npy", "--k", 5, "--out", "run.zarr")
+    done = invoke("subspace", "rows.npy", "--k", 5, "--out", "run.zarr")
     assert "Basis ranks: 4" in done.stdout, done.stderr
     assert recovered(xr.open_zarr("run.zarr").labels, GROUPS)

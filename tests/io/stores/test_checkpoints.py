@@ -30,13 +30,9 @@ from daskcluster.io.stores.checkpoint import checkpointed
 from daskcluster.methods.kmeans.lloyd import Stop
 from daskcluster.methods.registry import FOLDERS, estimator_named
 
+pytestmark = pytest.mark.usefixtures("here")
 ROWS = overlapping(20_000, 3, 6)
 PLAIN = {"init": "random", "max_iter": 10, "tol": 0, "random_state": 0}
-
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -242,15 +238,6 @@ def test_written_labels_are_kept(out, small_chunks):
     source[0, 0] = 9
     with pytest.raises(dc.InputError, match="other data"):
         model.write_labels("rows.zarr", "new.zarr", checkpoint="ck")
-
-
-def test_two_workers_write_small_blocks_into_large_chunks(connect, monkeypatch):
-    monkeypatch.setattr(zarr_writing, "_CHUNK_BYTES", 5000 * 4)
-    model = dc.KMeans(6, **PLAIN).fit(ROWS)
-    with connect():
-        model.write_labels(da.from_array(ROWS, (100, 3)), "labels.zarr")
-    assert zarr.open("labels.zarr")["labels"].chunks == (5000,)
-    assert_array_equal(labels_in("labels.zarr"), model.labels_)
 
 
 def test_two_steps_of_one_name_are_refused(tmp_path):

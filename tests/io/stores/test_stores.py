@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import make_blobs, run_cli
+from helpers import invoke, make_blobs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskcluster as dc
@@ -67,10 +67,8 @@ def test_xarray_opens_a_run_store(blobs, tmp_path):
 
 
 def test_a_store_of_format_1_opens_whole():
-    model, run = (
-        dc.load(FIXTURES / "run-format-1.zarr"),
-        xr.open_zarr(FIXTURES / "run-format-1.zarr"),
-    )
+    model = dc.load(FIXTURES / "run-format-1.zarr")
+    run = xr.open_zarr(FIXTURES / "run-format-1.zarr")
     rows = np.array([[0, 7], [2, 7], [10, 7], [14, 7], [40, 7], [46, 7]])
     assert_allclose(model.cluster_centers_[np.asarray(model.labels_), 0], [1, 1, 12, 12, 43, 43])
     assert_array_equal(model.predict(rows), model.labels_)
@@ -145,10 +143,8 @@ def test_converted_data_of_format_1_opens_whole():
     samples = dc.open_samples(FIXTURES / "data-format-1.zarr")
     assert_array_equal(samples.data, [[1.5, 3], [2, 4]])
     assert_array_equal(samples.weights, [1, 2])
-    assert (samples.features.names, list(samples.rows.describe(slice(0, 2))["id"])) == (
-        ["x", "y"],
-        ["a", "b"],
-    )
+    assert samples.features.names == ["x", "y"]
+    assert list(samples.rows.describe(slice(0, 2))["id"]) == ["a", "b"]
 
 
 def test_no_writer_replaces_what_its_job_or_model_read(blobs, tmp_path):
@@ -185,8 +181,8 @@ def test_no_writer_replaces_what_its_job_or_model_read(blobs, tmp_path):
 def test_an_ending_that_promises_another_format_is_refused(tmp_path, name):
     np.save(tmp_path / "rows.npy", np.full((9, 2), np.nan))  # which a fit would refuse
     for command in (["kmeans", "--k", 3], ["convert"]):
-        done = run_cli(*command, tmp_path / "rows.npy", "--out", tmp_path / name)
-        assert (done.returncode, "would be a Zarr store" in done.stderr) == (2, True)
+        with pytest.raises(dc.InputError, match="would be a Zarr store"):
+            invoke(*command, tmp_path / "rows.npy", "--out", tmp_path / name)
     with pytest.raises(dc.InputError, match="would be a web page"):
         dc.write_report(FIXTURES / "run-format-1.zarr", tmp_path / name)
     assert not (tmp_path / name).exists()
