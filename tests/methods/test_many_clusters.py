@@ -1,7 +1,5 @@
 """Thousands of clusters, capped sizes, several nearest centres, and updates."""
 
-import json
-
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -10,10 +8,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import AWKWARD, assert_same_fit, counting_reads, overlapping, run_cli
+from helpers import AWKWARD, assert_same_fit, command, counting_reads, invoke, overlapping, squares
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 import daskcluster as dc
@@ -45,10 +42,6 @@ def topics(n_rows=20_000, n_features=16, seed=0):
 
 def lattice():
     return np.random.default_rng(0).integers(9, size=(12_000, 5)) / 10
-
-
-def squares(rows, centers):
-    return cdist(np.asarray(rows, float), centers, "sqeuclidean")
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -285,14 +278,14 @@ def test_max_size_parts_equal_rows_and_counts_only_those_kept():
 def test_commands_write_capped_labels_and_nearest_centres(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("rows.npy", rows := topics(3000))
-    line = "kmeans rows.npy --k 10 --max-size 300 --out run.zarr --table fitted.csv --json"
-    assert json.loads(run_cli(*line.split()).stdout)["cluster_sizes"] == [300] * 10
+    line = "kmeans rows.npy --k 10 --max-size 300 --out run.zarr --table fitted.csv"
+    assert command(*line.split())["cluster_sizes"] == [300] * 10
     model = dc.load("run.zarr")
     assert_array_equal(pd.read_csv("fitted.csv").label, model.labels_)
     assert (model.predict(rows) != np.asarray(model.labels_)).any()
 
     line = "predict run.zarr rows.npy --nearest 3 --out near.zarr --table near.parquet"
-    assert run_cli(*line.split()).returncode == 0
+    invoke(*line.split())
     labels, distances = model.nearest_centers(rows, 3)
     for written in (
         xr.open_zarr("near.zarr").rename(labels="label"),
@@ -342,15 +335,16 @@ def test_select_k_and_the_scores_work_at_thousands_of_clusters(monkeypatch):
     rows = rng.normal(0, 6, (1500, 12)).repeat(20, axis=0) + rng.normal(size=(30_000, 12))
     choice = dc.select_k(rows, [20, 1000, 1500, 3000], n_init=1, random_state=0)
     assert choice.best_k == 1500
-    for name in ("silhouette", "davies_bouldin", "calinski_harabasz"):
-        expected = getattr(metrics, f"{name}_score")(rows, choice.labels)
-        assert choice.scores[name][1500] == pytest.approx(expected, rel=0.02)
-        if name != "silhouette":
-            score = getattr(dc.metrics, f"{name}_score")
-            assert score(rows, choice.labels) == pytest.approx(expected)
+    names = "silhouette", "davies_bouldin", "calinski_harabasz"
+    expected = {name: getattr(metrics, f"{name}_score")(rows, choice.labels) for name in names}
+    for name in names:
+        assert choice.scores[name][1500] == pytest.approx(expected[name], rel=0.02)
+    for name in names[1:]:
+        score = getattr(dc.metrics, f"{name}_score")
+        assert score(rows, choice.labels) == pytest.approx(expected[name])
     monkeypatch.setattr(internal, "_ALL_JUDGED", 0)
     sampled = dc.metrics.silhouette_score(rows, choice.labels, sample_size=1000)
-    assert sampled == pytest.approx(metrics.silhouette_score(rows, choice.labels), abs=0.01)
+    assert sampled == pytest.approx(expected["silhouette"], abs=0.01)
 
 
 def test_a_pass_over_a_path_is_a_few_tasks_a_worker(tmp_path, connect, monkeypatch):

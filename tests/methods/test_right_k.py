@@ -1,33 +1,44 @@
 """With defaults, `select_k` gives the k that the data's owner would, and says how sure it is."""
 
-import json
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from choosing_k import Case, generated_cases, is_called_one_cloud, picks, public_cases
-from helpers import make_blobs, recovered, run_cli
+from helpers import command, make_blobs, recovered
 from k_families import CLOUDS, HELD_OUT, TUNED, Family
 from numpy.testing import assert_allclose
 
 import daskcluster as dc
 from daskcluster.methods.select_k.profiles import PLACES, profiles
 
+NEVER_MISSED = ["s1", "s2", "s3", "a1", "a2", "a3", "r15", "d31"]
+
 
 def assert_mostly_right(cases, least_cases):
-    results = [(picks(case)[0], case.true_k) for case in filter(Case.suits_kmeans, cases)]
+    """Return the names of the cases that it gets right."""
+    results = [(case, picks(case)[0]) for case in filter(Case.suits_kmeans, cases)]
     ours, silhouette = (
-        np.mean([chosen[name] == true_k for chosen, true_k in results])
+        [case.name for case, chosen in results if chosen[name] == case.true_k]
         for name in ("daskcluster", "silhouette")
     )
     assert len(results) >= least_cases
-    assert ours >= 0.9
-    assert ours > silhouette
+    assert len(ours) / len(results) >= 0.9
+    assert len(ours) > len(silhouette)
+    return ours
 
 
 def test_public_sets(data_folder):
-    assert_mostly_right(public_cases(data_folder), 15)
+    assert set(NEVER_MISSED) <= set(assert_mostly_right(public_cases(data_folder), 15))
+
+
+@pytest.mark.parametrize("name", ["s4", "unbalance"])
+def test_much_overlap_and_unequal_sizes(public, name):
+    data = public(f"sipu/{name}")
+    true_k = int(data["y"].max()) + 1
+    assert dc.select_k(data["X"], range(1, true_k + 11), random_state=0).best_k == true_k
 
 
 @pytest.mark.parametrize("families", [TUNED, HELD_OUT], ids=["tuned", "held out"])
@@ -42,7 +53,8 @@ def test_a_million_rows():
 
 @pytest.mark.parametrize("name", CLOUDS)
 def test_one_cloud_is_called_that(name):
-    assert sum(is_called_one_cloud(name, seed) for seed in range(100, 110)) >= 9
+    right = (seed for seed in range(100, 110) if is_called_one_cloud(name, seed))
+    assert len(list(islice(right, 9))) == 9  # nine of the ten
 
 
 @pytest.mark.parametrize("n_rows", [200, 2000])
@@ -59,7 +71,8 @@ def test_uneven_and_hollow_shapes(public, name, k):
     assert dc.select_k(public(f"shapes/{name}")["X"], random_state=0).best_k == k
 
 
-@pytest.mark.parametrize("workers", [(), ("--workers", 2)], ids=["threads", "workers"])
+@pytest.mark.filterwarnings("ignore::daskcluster.InputWarning")
+@pytest.mark.parametrize("on_workers", [False, True], ids=["threads", "workers"])
 @pytest.mark.parametrize(
     ("file", "options", "k"),
     [
@@ -68,13 +81,12 @@ def test_uneven_and_hollow_shapes(public, name, k):
         ("mall_customers.csv", ("--columns", "IngresosAnuales,PuntajeGasto"), 5),
     ],
 )
-def test_real_files(data_folder, tmp_path, file, options, k, workers):
-    source, run = data_folder / "files" / file, tmp_path / "run.zarr"
-    done = run_cli("select-k", source, "--out", run, "--json", *options, *workers)
-    assert done.returncode == 0, done.stderr
-    result, stored = json.loads(done.stdout), xr.open_zarr(run).attrs
+def test_real_files(data_folder, tmp_path, file, options, k, on_workers, scheduler_address):
+    run = tmp_path / "run.zarr"
+    workers = ["--scheduler", scheduler_address] if on_workers else []
+    result = command("select-k", data_folder / "files" / file, "--out", run, *options, *workers)
     assert (result["best_k"], result["has_structure"]) == (k, True)
-    assert result["certainty"] == stored["certainty"] != "unsure"
+    assert result["certainty"] == xr.open_zarr(run).certainty != "unsure"
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -63,16 +63,6 @@ def test_scores_agree_with_references():
         assert_allclose(scores, expected)
 
 
-@pytest.mark.parametrize(
-    "name", ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "r15", "d31"]
-)
-def test_defaults_find_the_true_k(public, name):
-    data = public(f"sipu/{name}")
-    true_k = int(data["y"].max()) + 1
-    choice = dc.select_k(data["X"], range(1, true_k + 11), random_state=0)
-    assert choice.best_k == true_k
-
-
 @pytest.mark.parametrize(("n_features", "n_groups"), [(16, 9), (32, 4), (64, 16), (128, 7)])
 def test_gaussian_groups_with_a_constant_feature(n_features, n_groups):
     rows = overlapping(3000, n_features, n_groups, spread=3 * np.sqrt(n_features))
@@ -86,10 +76,8 @@ def test_each_rung_of_the_ladder_is_what_that_view_chooses(public):
     assert {8, 15} <= set(views.k)
     for k, low, high in views.itertuples(index=False):
         view = min((low + high) / 2, 2 * low + 1)
-        assert (
-            dc.select_k(rows, range(2, 18), view_distance=view, n_init=1, random_state=0).best_k
-            == k
-        )
+        choice = dc.select_k(rows, range(2, 18), view_distance=view, n_init=1, random_state=0)
+        assert choice.best_k == k
 
 
 @pytest.mark.parametrize(
