@@ -21,7 +21,8 @@ from daskcluster.engine.journal import once
 
 PASSES = []
 ROWS = np.column_stack([np.tile([0.0, 5, 9, 0, 5, 9], 20), np.arange(120) % 2 / 1000, np.ones(120)])
-ROWS[7, 0], ROWS[8, 1] = 30, np.nan
+ROWS[7, 0] = 30
+ROWS[8, 1] = np.nan
 EXPECTED = np.where(np.isin(range(120), [7, 8]), -1, np.arange(120) % 3)
 
 

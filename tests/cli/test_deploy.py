@@ -118,7 +118,8 @@ def test_requeueing_one_task_of_an_array_leaves_the_others(nodes):
     with output_busy():
         granted = "--array=0-1", "--nodes=1", "--cpus-per-task=1", "--output=slurm-%A_%a.out"
         array = nodes.run("sbatch", "--parsable", *granted, DEPLOY / "slurm-allocation.sh", *JOB)
-        other, last = f"{array}_0", f"{array}_1"
+        other = f"{array}_0"
+        last = f"{array}_1"
         for task in (other, last):
             await_log(nodes, task, "waiting for another job")
         assert nodes.run("squeue", "--noheader", "--format=%A", "--jobs", last) == array

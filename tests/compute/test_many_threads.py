@@ -37,7 +37,9 @@ def test_results_are_combined_alike_in_whatever_order_they_come(n_leaves):
 
 def test_helpers_share_an_array_but_lend_no_help_to_each_other(monkeypatch):
     monkeypatch.setattr(slices, "_LEAST_WORK", 1)
-    rows, picks, calls = overlapping(50, 3, 2), np.array([7, 7, 49, 0, 3]), []
+    rows = overlapping(50, 3, 2)
+    picks = np.array([7, 7, 49, 0, 3])
+    calls = []
 
     def note(span):
         calls.append((threading.current_thread(), span.stop - span.start))
@@ -57,10 +59,12 @@ def test_rows_are_labelled_slice_by_slice(n_features, monkeypatch):
 
 
 def test_compiled_steps_are_plain_lloyd():
-    rows, weights = overlapping(900, 13, 6), np.random.default_rng(0).random(900)
+    rows = overlapping(900, 13, 6)
+    weights = np.random.default_rng(0).random(900)
     centers = rows[:6]
     with Block(rows, weights).assigned(centers, ReferenceFrame.around(rows)) as assigner:
-        steps, labels = assigner.take_steps(3, 0.0), assigner.labels()
+        steps = assigner.take_steps(3, 0.0)
+        labels = assigner.labels()
     for _ in range(3):
         centers = plain_lloyd_step(rows, centers, weights)
     assert (steps.n_taken, steps.converged) == (3, False)
@@ -74,7 +78,8 @@ def test_compiled_steps_are_plain_lloyd():
 def test_compiled_steps_stop_where_single_ones_do(n_features, cosine, start, max_iter, monkeypatch):
     rows = overlapping(2000, n_features, 9)
     rows = unit_rows(rows) if cosine else rows
-    frame, centers = ReferenceFrame.around(rows, Metric(cosine=cosine)), rows[:9].copy()
+    frame = ReferenceFrame.around(rows, Metric(cosine=cosine))
+    centers = rows[:9].copy()
     centers[8] = centers[8 if start == "on rows" else 0]
     compiled, converged = descend(Block(rows), frame, centers, max_iter, 1e-4)
     monkeypatch.setattr(Assigner, "take_steps", lambda *_: None)
@@ -86,7 +91,8 @@ def test_compiled_steps_stop_where_single_ones_do(n_features, cosine, start, max
 @pytest.mark.parametrize("seed", range(3))
 def test_seeds_in_batches_are_as_good_as_one_by_one(seed):
     rows = overlapping(6400, 16, 200, seed, spread=16)
-    block, rng = Block(rows), np.random.default_rng(seed)
+    block = Block(rows)
+    rng = np.random.default_rng(seed)
     batched = greedy_batches(block, block, ReferenceFrame.around(rows), 200, rng)
     assert len(np.unique(batched, axis=0)) == 200
     assert sse(rows, batched) < 1.1 * sse(rows, kmeans_plus_plus(block, 200, rng))
@@ -100,7 +106,8 @@ def test_seeds_in_batches_take_every_distinct_row_before_they_repeat():
 
 
 def test_sixteen_threads_share_a_search_and_give_the_labels_of_one():
-    rows, passes = overlapping(60_000, 100, 200).astype(np.float32), []
+    rows = overlapping(60_000, 100, 200).astype(np.float32)
+    passes = []
     with dask.config.set(num_workers=1):
         expected = dc.KMeans(200, random_state=0).fit(rows)
     with dask.config.set(num_workers=16), watched_by(lambda name, *_: passes.append(name)):
@@ -110,7 +117,8 @@ def test_sixteen_threads_share_a_search_and_give_the_labels_of_one():
 
 
 def test_sixteen_threads_choose_k_as_one_does():
-    rows, choices = overlapping(50_000, 40, 5, spread=8), []
+    rows = overlapping(50_000, 40, 5, spread=8)
+    choices = []
     for n_threads in (1, 16):
         with dask.config.set(num_workers=n_threads):
             choices.append(dc.select_k(rows, range(2, 8), random_state=0))

@@ -84,7 +84,8 @@ def test_standardizing_float32_with_one_huge_value():
     [dc.KernelKMeans, dc.SpectralClustering, dc.MaxMarginClustering, dc.SubspaceClustering],
 )
 def test_landmark_methods_on_tied_rows(method):
-    rows, fits = TIED["ratings"](np.random.default_rng(1))[:40_000], []
+    rows = TIED["ratings"](np.random.default_rng(1))[:40_000]
+    fits = []
     for n_threads in (1, 3):
         with dask.config.set(num_workers=n_threads):
             model = method(3, standardize=True, n_landmarks=200, random_state=0)

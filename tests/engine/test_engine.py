@@ -132,7 +132,8 @@ def test_no_matrix_of_rows_by_centres():
 
 
 def test_a_pass_is_one_task_for_each_worker_thread(connect):
-    lazy, n_tasks = da.from_array(overlapping(1_000_000, 8, 3), (5000, 8)), {}
+    lazy = da.from_array(overlapping(1_000_000, 8, 3), (5000, 8))
+    n_tasks = {}
     with connect(), watched_by(lambda name, _, total: n_tasks.update({name: total})):
         dc.KMeans(3, random_state=0).fit(lazy)
     assert n_tasks["lloyd-step"] <= max(2, os.cpu_count())
@@ -142,7 +143,8 @@ def test_a_pass_is_one_task_for_each_worker_thread(connect):
 def test_a_lost_worker_costs_only_time():
     rows = da.random.default_rng(0).normal(size=(300_000, 6), chunks=(40_000, 6))
     settings = {"init": "random", "max_iter": 8, "tol": 0, "random_state": 0}
-    expected, steps = dc.KMeans(10, **settings).fit(rows), []
+    expected = dc.KMeans(10, **settings).fit(rows)
+    steps = []
     with local_workers(2) as client:
         victim = next(iter(client.run(os.getpid).values()))
 

@@ -118,7 +118,8 @@ def test_scikit_learns_ways_to_seed_and_to_weigh():
         np.random.seed(seed)  # noqa: NPY002
         seeds.append(dc.KMeans(3).fit(ROWS).seed_)
     assert seeds[0] == seeds[1] != seeds[2]
-    model, weights = dc.KMeans(2, random_state=0), (GROUPS != 1) * 1.0
+    model = dc.KMeans(2, random_state=0)
+    weights = (GROUPS != 1) * 1.0
     expected = dc.KMeans(2, random_state=0).fit(ROWS, sample_weight=weights)
     assert_array_equal(model.fit_predict(ROWS, None, weights), expected.labels_)
     assert_array_equal(model.fit_transform(ROWS, None, weights), expected.transform(ROWS))

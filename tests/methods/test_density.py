@@ -204,7 +204,8 @@ def plain_hdbscan(rows, least_size, min_samples):
     heights = np.unique(reaches)[::-1]
 
     def best(members, birth, is_root=False):
-        stability, left = 0.0, members
+        stability = 0.0
+        left = members
         for height in heights[1 / heights > birth]:
             sets = connected_components(reaches[np.ix_(left, left)] < height)[1]
             parts = [left[sets == i] for i in np.flatnonzero(np.bincount(sets) >= least_size)]

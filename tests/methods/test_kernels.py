@@ -98,7 +98,8 @@ def test_scikit_learn_conventions(estimator, check):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("n_rows", "scale"), [(600, 1), (600, 100), (80, 1)])
 def test_defaults_adapt_to_the_data(method, n_rows, scale):
-    (rows, groups), (new, new_groups) = make_blobs(n_rows), make_blobs(seed=1)
+    rows, groups = make_blobs(n_rows)
+    new, new_groups = make_blobs(seed=1)
     model = method(3, random_state=0).fit(rows * scale)
     assert recovered(
         np.append(model.labels_, model.predict(new * scale)), np.append(groups, new_groups)
@@ -141,7 +142,8 @@ def test_linear_kernel_kmeans_is_kmeans():
 @pytest.mark.parametrize("method", METHODS)
 def test_large_data_on_any_cluster_saved_and_loaded(method, connect, tmp_path):
     rows, groups = make_blobs(30_000)
-    rows[5], groups[5] = np.nan, -1
+    rows[5] = np.nan
+    groups[5] = -1
     model = method(3, n_landmarks=300, nan="omit", standardize=True, random_state=0)
     expected = model.fit_predict(rows)
     assert dc.metrics.clustering_error(groups, expected) < 1e-3
@@ -155,7 +157,8 @@ def test_large_data_on_any_cluster_saved_and_loaded(method, connect, tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_precomputed_kernel_gives_what_the_rows_do(method):
-    rows, new = overlapping(500, 3, 2), overlapping(50, 3, 2)
+    rows = overlapping(500, 3, 2)
+    new = overlapping(50, 3, 2)
     settings = {"n_landmarks": 200, "random_state": 1}
     direct = method(sigma=2, **settings).fit(rows)
     given = method(kernel="precomputed", **settings).fit(

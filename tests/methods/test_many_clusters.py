@@ -35,7 +35,8 @@ K = 1000
 def topics(n_rows=20_000, n_features=16, seed=0):
     """Overlapping groups of very unequal size."""
     rng = np.random.default_rng(seed)
-    centers, sizes = rng.normal(size=(3000, n_features)), rng.lognormal(0, 1, 3000)
+    centers = rng.normal(size=(3000, n_features))
+    sizes = rng.lognormal(0, 1, 3000)
     picks = rng.choice(3000, n_rows, p=sizes / sizes.sum())
     return (centers[picks] + 0.5 * rng.normal(size=(n_rows, n_features))).astype(np.float32)
 
@@ -49,11 +50,14 @@ def test_a_search_finds_what_sorting_every_distance_does(seed, monkeypatch):
     monkeypatch.setattr(search, "_SLAB_BYTES", 2**10)
     monkeypatch.setattr(search, "_SLICE_BYTES", 2**12)
     rng = np.random.default_rng(seed)
-    n_features, k = rng.choice([1, 3, 12, 70]), rng.integers(1, 300)
+    n_features = rng.choice([1, 3, 12, 70])
+    k = rng.integers(1, 300)
     points = rng.integers(4, size=(333 + k, n_features)) + seed % 2 * rng.random((333 + k, 1))
     points = points * 2.0 ** rng.integers(-30, 30) + rng.choice([0, 2**20])
     points[rng.integers(len(points), size=4)] *= 2.0 ** rng.choice([0, 20, 55])
-    rows, centers, n = points[:333].copy(), points[333:], min(k, rng.choice([1, 2, 9]))
+    rows = points[:333].copy()
+    centers = points[333:]
+    n = min(k, rng.choice([1, 2, 9]))
     hints = np.argsort(rng.random((333, k)))[:, :n].astype(np.int32)
     expected = np.sort(squares(rows, centers))[:, :n]
     for found in (CenterSearch(centers).nearest(rows, n, *given) for given in ([], [hints])):
@@ -81,14 +85,17 @@ def test_a_search_by_shadows_misses_nothing(kind, monkeypatch):
 def test_rows_move_by_hartigans_test_and_only_to_their_neighbours(seed):
     rng = np.random.default_rng(seed)
     rows, centers = np.split(rng.normal(size=(541, [2, 40][seed % 2])), [501])
-    weights, pulls = rng.random(501) * 2, rng.random(40) ** 3
+    weights = rng.random(501) * 2
+    pulls = rng.random(40) ** 3
     labels = rng.integers(40, size=501).astype(np.int32)
     neighbours = rng.integers(40, size=(40, 7)).astype(np.int32)
     around = Surroundings(neighbours, pulls, no_trials(rows.shape[1]))
     moves = move_rows([Block(rows, weights)], lambda _: labels, CenterSearch(centers), around)
 
-    distances, drawn = squares(rows, centers), np.minimum(np.outer(weights, pulls), 0.5)
-    costs, every = np.full((501, 40), np.inf), np.arange(501)
+    distances = squares(rows, centers)
+    drawn = np.minimum(np.outer(weights, pulls), 0.5)
+    costs = np.full((501, 40), np.inf)
+    every = np.arange(501)
     allowed = every[:, None], neighbours[labels]
     costs[allowed] = (distances / (1 + drawn))[allowed]
     costs[every, labels] = (distances / (1 - drawn))[every, labels]
@@ -178,7 +185,8 @@ def test_one_seed_gives_one_answer(rows, options, connect, monkeypatch):
 
 
 def test_weights_and_missing_rows_are_respected():
-    rows, weights = topics(), np.random.default_rng(0).integers(3, size=20_000).astype(float)
+    rows = topics()
+    weights = np.random.default_rng(0).integers(3, size=20_000).astype(float)
     rows[:5000:7, 0] = np.nan
     rows[weights == 0] += 1000
     model = dc.KMeans(K, nan="omit", random_state=0).fit(rows, sample_weight=weights)
@@ -208,7 +216,8 @@ def test_a_few_far_rows_get_a_centre():
     ("step", "n_before"), [("solve-groups", 20), ("mend-seams", 5), ("list-candidates", 1)]
 )
 def test_a_stopped_fit_carries_on(step, n_before, tmp_path):
-    rows, seen = topics(), []
+    rows = topics()
+    seen = []
 
     def fit(watcher, **options):
         with watched_by(watcher):
@@ -219,7 +228,8 @@ def test_a_stopped_fit_carries_on(step, n_before, tmp_path):
         if seen.count(step) > n_before:
             raise KeyboardInterrupt
 
-    whole, rest = [], []
+    whole = []
+    rest = []
     expected = fit(lambda name, n_done, _: whole.extend([name] * (n_done > 0)))
     with pytest.raises(KeyboardInterrupt):
         fit(stop, checkpoint=tmp_path)
@@ -246,7 +256,8 @@ def test_impossible_work_is_refused_before_any_pass():
 @pytest.mark.parametrize("seed", range(6))
 def test_the_auction_nears_the_best_assignment(seed):
     rng = np.random.default_rng(seed)
-    costs, room = squares(rng.normal(size=(300, 3)), rng.normal(size=(6, 3))), 50 + 3 * seed
+    costs = squares(rng.normal(size=(300, 3)), rng.normal(size=(6, 3)))
+    room = 50 + 3 * seed
     order = np.argsort(costs).astype(np.int32)
     labels = auction(order, np.sort(costs), np.full(6, room))
     seats = costs.repeat(room, axis=1)
@@ -268,7 +279,8 @@ def test_max_size_holds_for_the_fitted_labels(k, max_size, metric):
 
 def test_max_size_parts_equal_rows_and_counts_only_those_kept():
     rows = topics(6000)
-    rows[:3000], rows[-1000:] = 1, np.nan
+    rows[:3000] = 1
+    rows[-1000:] = np.nan
     frame = dd.from_pandas(pd.DataFrame(rows).add_prefix("x"), 3)
     for data in (rows, frame):
         model = dc.KMeans(100, max_size=50, nan="omit", random_state=0).fit(data)
@@ -314,10 +326,12 @@ def test_nearest_centers_sorts_what_transform_gives(metric):
 
 @pytest.mark.parametrize("options", [{}, {"standardize": True}, {"metric": "cosine"}], ids=str)
 def test_partial_fit_gives_the_means_of_all_rows_seen(options, blobs, tmp_path):
-    rows, weights = blobs[0] + 3, np.random.default_rng(0).random(600)
+    rows = blobs[0] + 3
+    weights = np.random.default_rng(0).random(600)
     model = dc.KMeans(3, random_state=0, **options)
     model.partial_fit(rows[:100], sample_weight=weights[:100]).save(tmp_path / "model.zarr")
-    labels, model = model.predict(rows), dc.load(tmp_path / "model.zarr")
+    labels = model.predict(rows)
+    model = dc.load(tmp_path / "model.zarr")
     for span in (slice(100, 101), slice(101, 400), slice(400, 600)):
         labels[span] = model.predict(rows[span])  # the clusters that they are added to
         model.partial_fit(rows[span], sample_weight=weights[span])

@@ -30,10 +30,8 @@ def fit(matrix, n_clusters=2, **settings):
 def test_the_proxy_matches_a_dense_decomposition(noisy, rank, rho):
     values, vectors = np.linalg.eigh(noisy)
     kept = np.argsort(-abs(values))[:rank]
-    values, v = (
-        np.where(np.isin(range(120), kept), values, 0),
-        np.random.default_rng(0).normal(size=120),
-    )
+    values = np.where(np.isin(range(120), kept), values, 0)
+    v = np.random.default_rng(0).normal(size=120)
     base = vectors * values @ vectors.T
     proxy = dense_proxy(base, v, rho)
     product, h = ProxyKernel(values, vectors, rho).apply(v)
@@ -82,14 +80,16 @@ def test_the_label_loop_never_raises_the_objective(noisy, method):
 
 
 def test_the_paper_s_solver_reaches_the_same_labels(noisy):
-    fast, sip = fit(noisy), fit(noisy, solver="sip")
+    fast = fit(noisy)
+    sip = fit(noisy, solver="sip")
     assert_array_equal(sip.labels_, fast.labels_)
     assert sip.objective_history_[-1] == pytest.approx(fast.objective_history_[-1], rel=3e-4)
     assert sip.sip_bounds_[-1, 0] == sip.objective_history_[-1]
 
 
 def test_scores_do_not_depend_on_the_kernel_s_scale(noisy):
-    model, scaled = fit(noisy, tol=1e-10), fit(noisy * 50, tol=1e-10)
+    model = fit(noisy, tol=1e-10)
+    scaled = fit(noisy * 50, tol=1e-10)
     assert (scaled.C_, scaled.rho_) == pytest.approx((model.C_ / 50, model.rho_ / 50**3))
     assert_allclose(scaled.landmark_scores_, model.landmark_scores_, atol=1e-5)
 
@@ -139,7 +139,8 @@ def test_a_noisy_kernel_among_several_gets_little_weight(blobs):
 
 
 def test_naturally_indefinite_matrices(public):
-    cortex, globins = public("catcortex"), public("protein")
+    cortex = public("catcortex")
+    globins = public("protein")
     assert dc.metrics.clustering_error(cortex["y"], fit(cortex["S"], 4).labels_) < 0.1
     model = dc.MaxMarginClustering(4, kernel="dissimilarity", random_state=0).fit(globins["S"])
     assert dc.metrics.clustering_error(globins["y"], model.labels_) < 0.02

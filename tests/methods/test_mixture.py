@@ -58,7 +58,8 @@ def test_a_staged_fit_is_as_likely_as_scikit_learns():
     ids=["tiny", "offset", "mixed units", "far groups"],
 )
 def test_the_floor_follows_the_data(change, blobs):
-    rows, groups = change(*blobs), blobs[1]
+    rows = change(*blobs)
+    groups = blobs[1]
     model = dc.GaussianMixture(3, random_state=0).fit(rows)
     assert recovered(model.labels_, groups)
     expected = [rows[model.labels_ == label].var(axis=0) for label in range(3)]

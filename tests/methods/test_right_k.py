@@ -166,8 +166,11 @@ def test_units_and_weights_of_any_size(blobs, scale):
 
 def test_profiles_count_the_rows_that_slide_to_the_pairs_own_border():
     rng = np.random.default_rng(0)
-    rows, means, weights = rng.normal(size=(400, 3)), rng.normal(size=(6, 3)), rng.random((400, 1))
-    between, pairs = ((means[:, None] - means) ** 2).sum(axis=2), np.array([[0, 1], [2, 5], [3, 4]])
+    rows = rng.normal(size=(400, 3))
+    means = rng.normal(size=(6, 3))
+    weights = rng.random((400, 1))
+    between = ((means[:, None] - means) ** 2).sum(axis=2)
+    pairs = np.array([[0, 1], [2, 5], [3, 4]])
     _, (totals,) = profiles(rows, weights, means, np.full(6, 1e15), between, pairs)
     edges = np.append(PLACES - 1 / 80, PLACES[-1] + 1 / 80)
     for (a, b), found in zip(pairs, totals, strict=True):
@@ -189,7 +192,8 @@ def test_a_table_of_ratings_is_not_split_at_its_whole_numbers():
 @pytest.mark.parametrize("n_features", [1, 2, 3])
 def test_heavy_rows_are_not_many_rows(n_features):
     rng = np.random.default_rng(0)
-    towns, people = rng.normal(size=(300, n_features)), rng.lognormal(8, 0.7, 300).round()
+    towns = rng.normal(size=(300, n_features))
+    people = rng.lognormal(8, 0.7, 300).round()
     assert dc.select_k(towns, range(1, 21), sample_weight=people, random_state=0).best_k == 1
 
 

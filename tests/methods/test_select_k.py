@@ -114,7 +114,8 @@ def test_a_winner_at_the_edge_is_pointed_out(blobs):
 
 
 def test_best_round_is_the_best_of_all_rounds():
-    rows, settings = overlapping(800, 2, 6), {"init": "random", "n_init": 1, "random_state": 1}
+    rows = overlapping(800, 2, 6)
+    settings = {"init": "random", "n_init": 1, "random_state": 1}
     choice = dc.select_k(rows, [6], keep="best-round", view_distance=3, **settings)
     converged = dc.KMeans(6, **settings).fit(rows)
     later_rounds = [

@@ -46,10 +46,12 @@ def plain_external_scores(true, found):
 @pytest.mark.parametrize(("n_classes", "n_clusters"), [(3, 5), (5, 2), (1, 4), (1, 1)])
 def test_external_scores(n_classes, n_clusters, chunks):
     rng = np.random.default_rng(n_classes)
-    true, found = rng.integers(-1, n_classes, 90), rng.integers(-1, n_clusters, 90)
+    true = rng.integers(-1, n_classes, 90)
+    found = rng.integers(-1, n_clusters, 90)
     kept = found >= 0  # a true class of -1 is a class like any other
     expected = plain_external_scores(true[kept], found[kept])
-    true, found = chunked(true, chunks), chunked(found, chunks and 11)
+    true = chunked(true, chunks)
+    found = chunked(found, chunks and 11)
     assert dc.metrics.external_scores(true, found) == pytest.approx(expected)
     names = {"jaccard": "jaccard_index", "clustering_error": "clustering_error"}
     for name, value in expected.items():
@@ -90,7 +92,10 @@ def test_as_many_clusters_as_rows():
 def test_pair_counts_past_2_to_the_63():
     # With so many rows, pairs go as the squares of the counts.
     cells = Cells(np.array([0, 0, 1]), np.array([0, 1, 1]), np.array([2, 1, 3]) * 10**12)
-    both, true, found, total = 4 + 1 + 9, 9 + 9, 4 + 16, 36
+    both = 4 + 1 + 9
+    true = 9 + 9
+    found = 4 + 16
+    total = 36
     assert SCORES["jaccard"](cells) == pytest.approx(both / (true + found - both))
     assert SCORES["fowlkes_mallows"](cells) == pytest.approx(both / np.sqrt(true * found))
     assert SCORES["rand"](cells) == pytest.approx((total - true - found + 2 * both) / total)
@@ -101,7 +106,8 @@ def test_pair_counts_past_2_to_the_63():
 
 
 def plain_dunn(rows, labels, *metric, **options):
-    distances, same = cdist(rows, rows, *metric, **options), labels[:, None] == labels
+    distances = cdist(rows, rows, *metric, **options)
+    same = labels[:, None] == labels
     return distances[~same].min() / distances[same].max()
 
 
@@ -115,8 +121,10 @@ def labelled():
 
 @pytest.mark.parametrize("chunks", CHUNKS, ids=str)
 def test_internal_scores(labelled, chunks):
-    rows, labels = labelled[0] + 1e7, labelled[1]
-    rows[8], labels[[8, 30]] = np.nan, -1
+    rows = labelled[0] + 1e7
+    labels = labelled[1]
+    rows[8] = np.nan
+    labels[[8, 30]] = -1
     kept = rows[labels >= 0] - 1e7, labels[labels >= 0]
     expected = {
         "silhouette": reference.silhouette_score(*kept),
@@ -157,8 +165,10 @@ def test_davies_bouldin_with_pairwise_scatter(labelled):
 
 
 def test_a_sampled_silhouette_keeps_small_clusters_and_ignores_chunking(connect):
-    rows, labels = overlapping(12_000, 3, 1), np.zeros(12_000, int)
-    rows[:6], labels[:6] = rows[:6] + 9, 1
+    rows = overlapping(12_000, 3, 1)
+    labels = np.zeros(12_000, int)
+    rows[:6] = rows[:6] + 9
+    labels[:6] = 1
     exact = dc.metrics.silhouette_score(rows, labels)
     sampled = dc.metrics.silhouette_score(rows, labels, sample_size=1000)
     assert 0 < abs(sampled - exact) < 0.01

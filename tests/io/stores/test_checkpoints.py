@@ -44,7 +44,8 @@ def small_chunks(monkeypatch):
 @contextmanager
 def counting(stop_at=None):
     """Count each step's rounds and tasks. `stop_at` is (name, round, tasks done in it)."""
-    rounds, tasks = Counter(), Counter()
+    rounds = Counter()
+    tasks = Counter()
 
     def watch(name, n_done, n_tasks):
         if n_done == 0 and not watch.open:
@@ -62,7 +63,8 @@ def counting(stop_at=None):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 def test_kmeans_carries_on_from_its_last_pass(metric):
     settings = PLAIN | {"metric": metric, "n_init": 2, "standardize": True}
-    expected, model = dc.KMeans(6, **settings).fit(ROWS), dc.KMeans(6, **settings, checkpoint="ck")
+    expected = dc.KMeans(6, **settings).fit(ROWS)
+    model = dc.KMeans(6, **settings, checkpoint="ck")
     with counting(stop_at=("lloyd-step", 7, 0)):
         model.fit(ROWS)
     with counting() as (rounds, _):
@@ -143,7 +145,8 @@ def test_checkpoints_that_cannot_serve():
 @pytest.mark.parametrize("share", [0, 0.5])
 def test_a_truncated_checkpoint_costs_only_time(name, share):
     model = dc.KMeans(6, **PLAIN, checkpoint="ck")
-    expected, (path,) = model.fit_predict(ROWS), Path("ck").rglob(name)
+    expected = model.fit_predict(ROWS)
+    (path,) = Path("ck").rglob(name)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.warns(dc.InputWarning, match="is damaged"):
         assert_array_equal(model.fit_predict(ROWS), expected)
@@ -155,7 +158,8 @@ def test_no_damage_to_a_record_goes_unnoticed():
         "a": [Stop(3, np.inf), (np.arange(6).reshape(2, 3).T, None)],
         "b": np.empty((0, 2), "f4"),
     }
-    record, rng = records.encode(value), np.random.default_rng(0)
+    record = records.encode(value)
+    rng = np.random.default_rng(0)
     assert repr(records.decode(record)) == repr(value)
     assert (records.decode(records.encode(sparse.eye_array(3))).toarray() == np.eye(3)).all()
     for place in range(len(record)):
@@ -222,7 +226,8 @@ def test_kernel_tiles_are_kept_and_checked():
 @pytest.mark.parametrize("out", ["labels.zarr", "labels.parquet"])
 def test_written_labels_are_kept(out, small_chunks):
     source = zarr.create_array("rows.zarr", data=ROWS, chunks=(500, 3))
-    model, step = dc.KMeans(6, **PLAIN).fit(ROWS), "write-labels" if "zarr" in out else "table-rows"
+    model = dc.KMeans(6, **PLAIN).fit(ROWS)
+    step = "write-labels" if "zarr" in out else "table-rows"
     with dask.config.set(scheduler="sync"), counting(stop_at=(step, 1, 4)) as (_, first):
         model.write_labels("rows.zarr", out, checkpoint="ck")
     assert not Path(out).exists()

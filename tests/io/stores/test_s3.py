@@ -90,7 +90,8 @@ def test_every_writer_and_a_folder_of_parquet(bucket, storage):
 
 @pytest.mark.parametrize("n_steps", range(1, 5))
 def test_a_replacement_cut_short_never_opens_and_is_completed(bucket, monkeypatch, n_steps):
-    path, copy = f"{bucket}/run.zarr", publishing._copy_store
+    path = f"{bucket}/run.zarr"
+    copy = publishing._copy_store
     old, new = (dc.KMeans(k, standardize=k == 2, random_state=0).fit(ROWS) for k in (2, 3))
     old.write_labels(ROWS, path)
 
@@ -112,7 +113,8 @@ def test_a_replacement_cut_short_never_opens_and_is_completed(bucket, monkeypatc
 
 
 def test_a_growing_folder_with_folder_markers(bucket, storage):
-    path, table = f"{bucket}/table.parquet", pd.DataFrame(ROWS, columns=list("abcd"))
+    path = f"{bucket}/table.parquet"
+    table = pd.DataFrame(ROWS, columns=list("abcd"))
     for marker in ("/", "/year=1/", "/year=1_$folder$"):
         storage.call_s3("put_object", Bucket=bucket[5:], Key=f"table.parquet{marker}", Body=b"")
     for part in range(2):
@@ -129,7 +131,8 @@ def test_netcdf_with_storage_options(bucket, storage, tmp_path, kind):
 
 
 def test_rival_jobs_leave_one_whole_output(bucket):
-    models, path = [dc.KMeans(k, random_state=0).fit(ROWS) for k in (2, 3, 4)], f"{bucket}/run.zarr"
+    models = [dc.KMeans(k, random_state=0).fit(ROWS) for k in (2, 3, 4)]
+    path = f"{bucket}/run.zarr"
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda model: model.write_labels(ROWS, path, overwrite=True), models))
     winner = dc.load(path)

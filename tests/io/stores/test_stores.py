@@ -29,7 +29,8 @@ def files(store):
 
 
 def test_saved_models_are_small_and_predict_in_a_new_process(tmp_path):
-    sizes, new = [], make_blobs(seed=1)[0]
+    sizes = []
+    new = make_blobs(seed=1)[0]
     for n_rows in (600, 60_000):
         model = dc.KMeans(3, standardize=True, random_state=0).fit(make_blobs(n_rows)[0])
         model.save(tmp_path / f"{n_rows}.zarr")
@@ -79,7 +80,8 @@ def test_a_store_of_format_1_opens_whole():
 def test_a_report_on_an_older_run_gives_its_own_notes(tmp_path):
     run = FIXTURES / "run-format-1.zarr"
     dc.write_report(run, tmp_path / "report.html")
-    page, notes = (tmp_path / "report.html").read_text("utf-8"), xr.open_zarr(run).notes
+    page = (tmp_path / "report.html").read_text("utf-8")
+    notes = xr.open_zarr(run).notes
     assert notes
     assert all(escape(note) in page for note in notes)
 
@@ -87,7 +89,8 @@ def test_a_report_on_an_older_run_gives_its_own_notes(tmp_path):
 def test_an_existing_store_is_replaced_only_on_request(blobs, tmp_path):
     path = tmp_path / "model.zarr"
     dc.KMeans(2, random_state=0).fit(blobs[0]).save(path)
-    before, newer = files(path), dc.KMeans(3, random_state=0).fit(blobs[0])
+    before = files(path)
+    newer = dc.KMeans(3, random_state=0).fit(blobs[0])
     with pytest.raises(FileExistsError, match="overwrite=True"):
         newer.save(path)
     assert files(path) == before
@@ -99,7 +102,8 @@ def test_an_existing_store_is_replaced_only_on_request(blobs, tmp_path):
 def test_what_we_did_not_write_is_never_replaced(blobs, tmp_path):
     zarr.create_array(tmp_path / "data.zarr", data=blobs[0])
     (tmp_path / "notes.txt").write_text("mine")
-    before, model = files(tmp_path), dc.KMeans(2, random_state=0).fit(blobs[0])
+    before = files(tmp_path)
+    model = dc.KMeans(2, random_state=0).fit(blobs[0])
     for path in (tmp_path / "data.zarr", tmp_path / "notes.txt", tmp_path):
         with pytest.raises(FileExistsError, match="never replaced"):
             model.save(path, overwrite=True)
@@ -153,7 +157,9 @@ def test_no_writer_replaces_what_its_job_or_model_read(blobs, tmp_path):
     dc.convert(table, store)
     dc.write_kernel(table, kernel := tmp_path / "kernel.zarr")
     (choice := dc.select_k(table, [3])).save(run)
-    model, in_memory, before = choice.model, dc.KMeans(3).fit(blobs[0]), files(tmp_path)
+    model = choice.model
+    in_memory = dc.KMeans(3).fit(blobs[0])
+    before = files(tmp_path)
     writes = [
         partial(in_memory.write_labels, dc.open_samples(table), table),
         partial(in_memory.write_labels, f"file://{table}", table),
@@ -192,7 +198,8 @@ def test_a_users_subclass_loads_as_the_class_that_it_extends(blobs, tmp_path):
     class Segments(dc.KMeans):
         def __init__(self, n_segments, note=""):
             super().__init__(n_segments, standardize=True)
-            self.n_segments, self.note = n_segments, note
+            self.n_segments = n_segments
+            self.note = note
 
     model = Segments(3).fit(blobs[0])
     model.save(tmp_path / "model.zarr")
