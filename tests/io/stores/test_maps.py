@@ -64,7 +64,7 @@ def test_published_grids_give_maps_on_their_coordinates(data_folder, name):
 
 
 @pytest.mark.parametrize(
-    "transform", [PLACE, PLACE * Affine.rotation(20)], ids=["upright", "turned"]
+    "transform", [PLACE, PLACE @ Affine.rotation(20)], ids=["upright", "turned"]
 )
 def test_tiles_and_overviews_on_workers(transform, connect, monkeypatch):
     monkeypatch.setattr("daskcluster.io.formats.rasters.BLOCK_BYTES", 15_000)
