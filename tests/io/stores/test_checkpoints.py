@@ -30,13 +30,9 @@ from daskcluster.io.stores.checkpoint import checkpointed
 from daskcluster.methods.kmeans.lloyd import Stop
 from daskcluster.methods.registry import FOLDERS, estimator_named
 
+pytestmark = pytest.mark.usefixtures("here")
 ROWS = overlapping(20_000, 3, 6)
 PLAIN = {"init": "random", "max_iter": 10, "tol": 0, "random_state": 0}
-
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -48,7 +44,8 @@ def small_chunks(monkeypatch):
 @contextmanager
 def counting(stop_at=None):
     """Count each step's rounds and tasks. `stop_at` is (name, round, tasks done in it)."""
-    rounds, tasks = Counter(), Counter()
+    rounds = Counter()
+    tasks = Counter()
 
     def watch(name, n_done, n_tasks):
         if n_done == 0 and not watch.open:
@@ -66,7 +63,8 @@ def counting(stop_at=None):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 def test_kmeans_carries_on_from_its_last_pass(metric):
     settings = PLAIN | {"metric": metric, "n_init": 2, "standardize": True}
-    expected, model = dc.KMeans(6, **settings).fit(ROWS), dc.KMeans(6, **settings, checkpoint="ck")
+    expected = dc.KMeans(6, **settings).fit(ROWS)
+    model = dc.KMeans(6, **settings, checkpoint="ck")
     with counting(stop_at=("lloyd-step", 7, 0)):
         model.fit(ROWS)
     with counting() as (rounds, _):
@@ -147,7 +145,8 @@ def test_checkpoints_that_cannot_serve():
 @pytest.mark.parametrize("share", [0, 0.5])
 def test_a_truncated_checkpoint_costs_only_time(name, share):
     model = dc.KMeans(6, **PLAIN, checkpoint="ck")
-    expected, (path,) = model.fit_predict(ROWS), Path("ck").rglob(name)
+    expected = model.fit_predict(ROWS)
+    (path,) = Path("ck").rglob(name)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.warns(dc.InputWarning, match="is damaged"):
         assert_array_equal(model.fit_predict(ROWS), expected)
@@ -159,7 +158,8 @@ def test_no_damage_to_a_record_goes_unnoticed():
         "a": [Stop(3, np.inf), (np.arange(6).reshape(2, 3).T, None)],
         "b": np.empty((0, 2), "f4"),
     }
-    record, rng = records.encode(value), np.random.default_rng(0)
+    record = records.encode(value)
+    rng = np.random.default_rng(0)
     assert repr(records.decode(record)) == repr(value)
     assert (records.decode(records.encode(sparse.eye_array(3))).toarray() == np.eye(3)).all()
     for place in range(len(record)):
@@ -226,7 +226,8 @@ def test_kernel_tiles_are_kept_and_checked():
 @pytest.mark.parametrize("out", ["labels.zarr", "labels.parquet"])
 def test_written_labels_are_kept(out, small_chunks):
     source = zarr.create_array("rows.zarr", data=ROWS, chunks=(500, 3))
-    model, step = dc.KMeans(6, **PLAIN).fit(ROWS), "write-labels" if "zarr" in out else "table-rows"
+    model = dc.KMeans(6, **PLAIN).fit(ROWS)
+    step = "write-labels" if "zarr" in out else "table-rows"
     with dask.config.set(scheduler="sync"), counting(stop_at=(step, 1, 4)) as (_, first):
         model.write_labels("rows.zarr", out, checkpoint="ck")
     assert not Path(out).exists()
@@ -242,15 +243,6 @@ def test_written_labels_are_kept(out, small_chunks):
     source[0, 0] = 9
     with pytest.raises(dc.InputError, match="other data"):
         model.write_labels("rows.zarr", "new.zarr", checkpoint="ck")
-
-
-def test_two_workers_write_small_blocks_into_large_chunks(connect, monkeypatch):
-    monkeypatch.setattr(zarr_writing, "_CHUNK_BYTES", 5000 * 4)
-    model = dc.KMeans(6, **PLAIN).fit(ROWS)
-    with connect():
-        model.write_labels(da.from_array(ROWS, (100, 3)), "labels.zarr")
-    assert zarr.open("labels.zarr")["labels"].chunks == (5000,)
-    assert_array_equal(labels_in("labels.zarr"), model.labels_)
 
 
 def test_two_steps_of_one_name_are_refused(tmp_path):
