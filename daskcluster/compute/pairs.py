@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskcluster.compute.cpu.panels import PRODUCTS as PRODUCTS
 from daskcluster.compute.cpu.panels import four_costs
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.simd.emit import LANES

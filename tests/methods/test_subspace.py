@@ -261,3 +261,13 @@ def test_the_plot_and_the_command(here):
     done = invoke("subspace", "rows.npy", "--k", 5, "--out", "run.zarr")
     assert "Basis ranks: 4" in done.stdout, done.stderr
     assert recovered(xr.open_zarr("run.zarr").labels, GROUPS)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_clean_planes_in_few_features_are_found_whole(seed):
+    rng = np.random.default_rng(seed)
+    sizes = [120, 100, 80]
+    rows = np.concatenate([rng.normal(size=(n, 2)) @ rng.normal(size=(2, 10)) for n in sizes])
+    model = dc.SubspaceClustering(3, random_state=0).fit(rows + rng.normal(0, 0.001, rows.shape))
+    assert_array_equal(model.labels_, np.repeat(range(3), sizes))
+    assert_array_equal(model.ranks_, 2)

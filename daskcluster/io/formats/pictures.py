@@ -1,5 +1,6 @@
 """Pictures as `Samples`: each pixel's colour, or the places of the bright pixels."""
 
+import logging
 import warnings
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ _BRIGHT = 128
 _LEVELS_PER_WEIGHT = 16
 # GeoTIFF's, and GDAL's for scale and no-data.
 _MAP_TAGS = 33550, 33922, 34264, 34735, 42112, 42113
+# Without a handler, Pillow's complaint about a raster of many bands would be printed.
+logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
 
 def open_picture(path: str, storage_options: dict | None = None) -> Image.Image:

@@ -55,8 +55,14 @@ def _as_text_only(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.and_not(runs, is_number), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
+def _as_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(column.type):  # Arrow writes every digit of a second
+        return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+\b", "")
+    return _as_text_only(column) if pa.types.is_string(column.type) else column
+
+
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
-    columns = [_as_text_only(c) if pa.types.is_string(c.type) else c for c in table.columns]
+    columns = list(map(_as_cells, table.columns))
     return pa.table(columns, _as_text_only(pa.array(table.column_names)).to_pylist())
 
 

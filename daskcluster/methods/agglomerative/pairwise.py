@@ -8,13 +8,24 @@ import numpy as np
 
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.neighbours.spanning import Edges
-from daskcluster.compute.pairs import pair_costs
-from daskcluster.compute.simd.jit import compiled
-from daskcluster.compute.simd.loads import as_panels
+from daskcluster.compute.simd.emit import LANES
+from daskcluster.compute.simd.jit import compiled, frozen
+from daskcluster.compute.simd.loads import as_panels, load, store
+from daskcluster.compute.simd.vectors import broadcast, fma
 
 
 def pairwise_bytes(n_rows: float, n_features: int) -> float:
     return n_rows * (4.0 * n_rows + 32 * n_features)
+
+
+@compiled
+def _fill_squares(row: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    for number, panel in enumerate(panels):
+        sums = broadcast(0.0)
+        for feature, value in enumerate(row):
+            gaps = load(panel, feature, 0) - broadcast(value)
+            sums = fma(gaps, gaps, sums)
+        store(out, number, 0, sums)
 
 
 @compiled
@@ -42,9 +53,12 @@ def pairwise_edges(rows: np.ndarray, weights: np.ndarray, metric: Metric, averag
 
     def distances_of(cluster: int, n_merges: int) -> np.ndarray:
         if cluster not in known:
-            own = metric.distance(pair_costs(rows[cluster : cluster + 1], rows, 2.0, panels=panels))
-            own[0, cluster] = np.inf
-            known[cluster] = own[0], 0
+            squares = np.empty((len(panels), LANES))
+            _fill_squares(frozen(rows[cluster]), panels, squares)
+            own = squares.reshape(-1)[:n_rows]
+            own = metric.distance(own) if averages else own  # the greatest needs no roots
+            own[cluster] = np.inf
+            known[cluster] = own, 0
         distances, n_followed = known[cluster]
         _replay(distances, edges, shares, n_followed, n_merges)
         known[cluster] = distances, n_merges
@@ -78,4 +92,6 @@ def pairwise_edges(rows: np.ndarray, weights: np.ndarray, metric: Metric, averag
         masses[lost] = 0
         is_single[kept] = False
         del known[lost]
+    if not averages:
+        edges.heights[:] = metric.distance(edges.heights)
     return edges.rising()

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskcluster.compute.cpu.panels import PRODUCTS
 from daskcluster.compute.draws import scramble
-from daskcluster.compute.pairs import PRODUCTS, pair_costs
+from daskcluster.compute.pairs import pair_costs
 from daskcluster.compute.simd.jit import compiled, frozen
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.errors import InputError, check_amount, check_choice

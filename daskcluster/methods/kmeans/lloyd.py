@@ -120,7 +120,9 @@ def _find_farthest(
 
 def distinct_rows(rows: np.ndarray) -> np.ndarray:
     """Keep the first of each kind, in their order."""
-    return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+    # Bytes compare far sooner than wide rows do. Adding zero makes -0.0 plain.
+    keys = np.ascontiguousarray(rows + 0.0).view(f"V{rows.shape[1] * rows.itemsize}")
+    return rows[np.sort(np.unique(keys, return_index=True)[1])]
 
 
 def _reseed(

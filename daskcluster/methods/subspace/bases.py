@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.compute.pairs import PRODUCTS, pair_costs
+from daskcluster.compute.cpu.panels import PRODUCTS
+from daskcluster.compute.pairs import pair_costs
 from daskcluster.compute.simd.loads import as_panels
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.compute.ties import first_least

@@ -104,6 +104,13 @@ def _kinds_to_try(rows: np.ndarray, lengths: np.ndarray) -> list[bool]:
     return [False] if unevenness < _EVEN_LENGTHS else [False, True]  # on a sphere, or not
 
 
+def _rank_above_noise(spreads: np.ndarray, ranks: range) -> int:
+    """Return the last of these ranks after which the spreads fall or end."""
+    falls = [r for r in ranks if r < len(spreads) and spreads[r - 1] > 2 * spreads[r]]
+    has_floor = bool(falls) and falls[-1] < len(spreads) - 1  # of two or more level spreads
+    return len(spreads) if len(spreads) in ranks and not has_floor else max(falls, default=ranks[0])
+
+
 def choose_view(rows: np.ndarray, n_clusters: int, affine: Any, seed: int) -> View:
     most = _most_rank(n_clusters)
     some = looked_at(len(rows), n_clusters)
@@ -120,8 +127,8 @@ def choose_view(rows: np.ndarray, n_clusters: int, affine: Any, seed: int) -> Vi
         if is_affine:
             ranks = range(min(max(ranks[0], n_clusters), ranks[-1]), ranks.stop)
         elif len(kinds) > 1:  # it must account for all above the noise, or it could win by chance
-            falls = [r for r in ranks if r == len(spreads) or spreads[r - 1] > 2 * spreads[r]]
-            ranks = ranks[ranks.index(max(falls, default=ranks[0])) :][:1]
+            rank = _rank_above_noise(spreads, ranks)
+            ranks = range(rank, rank + 1)
         tried += [(is_affine, rank) for rank in ranks[:: -(-len(ranks) // _MOST_TRIED)]]
 
     def badness(is_affine: bool, rank: int) -> float:

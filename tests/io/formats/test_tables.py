@@ -326,6 +326,14 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     assert list(pd.read_parquet(tmp_path / "out.parquet")["=who"]) == ids
 
 
+def test_times_in_a_csv_file_have_no_idle_digits(tmp_path):
+    times = ["1963-01-15 12:00:00", "1963-01-16 00:00:00", "1963-01-17 00:00:00.050000000"]
+    when = {"time": np.array(times, "datetime64[ns]")}
+    cube = xr.DataArray([[1.0], [2.5], [9.0]], when, ("time", "x"))
+    dc.KMeans(2, random_state=0).fit(cube).write_labels(cube, tmp_path / "out.csv")
+    assert list(pd.read_csv(tmp_path / "out.csv")["time"]) == times
+
+
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_convert_keeps_names_ids_and_weights(tmp_path, monkeypatch, ending):
     monkeypatch.setattr(zarr_writing, "_CHUNK_BYTES", 1000)
