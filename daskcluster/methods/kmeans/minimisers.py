@@ -4,7 +4,7 @@ The problem splits by feature. Medians (p = 1) are found exactly by narrowing hi
 other minimisers by Newton's method inside a shrinking bracket.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -126,6 +126,7 @@ def minimise(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return each start's best centres for its clusters, and those clusters' weights."""
     searches: Sequence[Any]
+    ask: Callable[..., Any]
     if frame.metric.p == 1:
         searches = [_MedianSearch(centers, frame) for _, centers in starts]
         ask = partial(rows.reduce, "find-medians", _bin_block, frame, combine=_merge_all)
