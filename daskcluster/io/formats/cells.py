@@ -134,12 +134,23 @@ def fill_numbers(cells: Any, out: np.ndarray, options: ReadOptions) -> None:
         out[:] = values
 
 
+def _is_plainly_numeric(column: Any, options: ReadOptions) -> bool:
+    """Tell quickly that every cell is a plain number, and that the first is not missing."""
+    try:
+        column.cast(pa.float64())
+    except pa.ArrowException:
+        return False
+    return numeric_share(column[:1].to_pylist(), options) == 1
+
+
 def why_unfit(column: Any, options: ReadOptions) -> str | None:
     """Return why a column cannot be a feature, or None if it can."""
     kind = column.type
     if pa.types.is_dictionary(kind):
         return "categories"
     if is_text(kind):
+        if _is_plainly_numeric(column, options):
+            return None
         share = numeric_share(column.to_pylist(), options)
         # A mostly numeric column is kept, so that its odd cell is named rather than hidden.
         return "empty" if share is None else None if share >= 0.5 else "text"

@@ -46,23 +46,34 @@ def find_name(wanted: Any, names: Sequence[str], what: str = "column") -> str:
     return matches[0]
 
 
+def _words(column: Any) -> list[str]:
+    filled = (str(value).strip() for value in column.to_pylist() if value is not None)
+    return [word.removesuffix(".0") for word in filled if word]
+
+
+def _are_whole(words: list[str]) -> bool:
+    return all(re.fullmatch(r"-?\d+", word) for word in words)
+
+
+def _counts_up(words: list[str]) -> bool:
+    return _are_whole(words) and all(int(w) == int(words[0]) + i for i, w in enumerate(words))
+
+
 def _looks_like_ids(name: str, column: Any) -> bool:
     kind = column.type
     if kind == pa.uuid():
         return True
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or cells.is_text(kind)):
         return False
-    has_id_name = _ID_NAME.fullmatch(name.strip())
-    if pa.types.is_floating(kind) and not has_id_name:
-        return False
-    filled = (str(value).strip() for value in column.to_pylist() if value is not None)
-    if not (words := [word.removesuffix(".0") for word in filled if word]):
-        return False
-    whole = all(re.fullmatch(r"-?\d+", word) for word in words)
-    if has_id_name:
-        return whole or not all(re.fullmatch(r"[-+\d.,eE]+", word) for word in words)
-    counts = whole and len(words) >= _COUNTER_ROWS
-    return counts and all(int(word) == int(words[0]) + i for i, word in enumerate(words))
+    if not _ID_NAME.fullmatch(name.strip()):
+        # Most columns show within a few rows that they count nothing.
+        if pa.types.is_floating(kind) or not _counts_up(_words(column[:_COUNTER_ROWS])):
+            return False
+        words = _words(column)
+        return len(words) >= _COUNTER_ROWS and _counts_up(words)
+    words = _words(column)
+    are_numbers = all(re.fullmatch(r"[-+\d.,eE]+", word) for word in words)
+    return bool(words) and (_are_whole(words) or not are_numbers)
 
 
 def _width(name: str, column: Any) -> int | None:

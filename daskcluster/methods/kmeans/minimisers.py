@@ -125,13 +125,13 @@ def minimise(
     rows: Rows, frame: ReferenceFrame, starts: Starts
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return each start's best centres for its clusters, and those clusters' weights."""
-    searches: Sequence[Any]
+    searches: list[Any]
     ask: Callable[..., Any]
     if frame.metric.p == 1:
         searches = [_MedianSearch(centers, frame) for _, centers in starts]
         ask = partial(rows.reduce, "find-medians", _bin_block, frame, combine=_merge_all)
     else:
-        searches = _root_searches(rows, frame, starts)
+        searches = [*_root_searches(rows, frame, starts)]
         ask = partial(rows.reduce, "find-minimisers", _slope_block, frame)
     for _ in range(_MOST_PASSES):
         live = [i for i, search in enumerate(searches) if search.is_open]
