@@ -1,7 +1,6 @@
 """The kernel against plain float64 arithmetic."""
 
 import os
-import platform
 import subprocess
 import sys
 
@@ -15,6 +14,7 @@ from daskcluster.compute.cpu import assign
 from daskcluster.compute.cpu.assign import Assigner, Layout, nearest_centers
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.distances import nearest_directly
+from daskcluster.compute.simd import emit
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +74,7 @@ def test_rows_a_hair_from_the_boundary(n_features):
     share = 0.5 + rng.choice([-1, 1], (4000, 1)) * 10 ** rng.uniform(-11, -2, (4000, 1))
     rows = first + (second - first) * share
     assert_array_equal(nearest_centers(rows, centers), squares(rows, centers).argmin(axis=1))
+    assert_array_equal(nearest_directly(rows, centers), nearest_centers(rows, centers))
 
 
 @pytest.mark.parametrize("band_tiles", [1, 3])
@@ -151,14 +152,11 @@ def test_rows_that_are_not_finite_get_no_label(n_features):
     assert_array_equal(nearest_directly(rows, centers), expected)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 CPUs")
-@pytest.mark.parametrize(
-    ("cpu", "features", "batch"), [("haswell", "+avx,+avx2,+fma", 4), ("generic", "", 2)]
-)
-def test_other_cpus(cpu, features, batch, tmp_path):
-    settings = {"CPU_NAME": cpu, "CPU_FEATURES": features, "CACHE_DIR": str(tmp_path)}
+def run_compiled_for(folder, batch, first_line="", **settings):
+    settings["CACHE_DIR"] = str(folder)
     environment = os.environ | {f"NUMBA_{name}": value for name, value in settings.items()}
     script = (
+        f"{first_line}\n"
         "import sys, pytest, daskcluster.compute.cpu.tile as tile\n"
         f"assert tile.BATCH == {batch}\n"
         f"sys.exit(pytest.main([{__file__!r}, '-qx', '-k', 'not other_cpus']))"
@@ -167,9 +165,25 @@ def test_other_cpus(cpu, features, batch, tmp_path):
     assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
 
 
+@pytest.mark.skipif(not emit.IS_X86, reason="these are x86 CPUs")
+def test_other_cpus_without_avx(tmp_path):
+    run_compiled_for(tmp_path, 2, CPU_NAME="generic", CPU_FEATURES="")
+
+
+@pytest.mark.skipif(not emit.IS_X86, reason="these are x86 CPUs")
+def test_other_cpus_with_the_other_width_of_register(tmp_path):
+    if emit.HAS_WIDE_REGISTERS:
+        run_compiled_for(tmp_path, 4, CPU_NAME="haswell", CPU_FEATURES="+avx,+avx2,+fma")
+    else:  # AVX-512's layout and batches, in this CPU's instructions
+        line = "import daskcluster.compute.simd.emit as emit; emit.HAS_WIDE_REGISTERS = True"
+        run_compiled_for(tmp_path, 8, line)
+
+
 def test_every_float16_widens_as_in_numpy():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 8)
-    assert_array_equal(as_working_rows(halves.T), halves.T.astype(np.float32))
+    with np.errstate(invalid="ignore"):  # on Arm, NumPy objects to signalling NaNs
+        expected = halves.T.astype(np.float32)
+    assert_array_equal(as_working_rows(halves.T), expected)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -190,3 +204,13 @@ def test_random_shapes_and_moves(seed, monkeypatch):
         centers = centers + (towards - centers) * 10 ** rng.uniform(-6, 0, (k, 1)) * (
             rng.random((k, 1)) < 0.5
         )
+
+
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_ties_that_hang_on_rounding_fall_alike_in_every_path(n_features):
+    rng = np.random.default_rng(0)
+    centers = np.array([rng.permutation(np.arange(n_features) / 7) for _ in range(9)])
+    rows = np.ones((200, n_features)) * rng.random((200, 1))  # equally far from all
+    one_by_one = [nearest_directly(row[None], centers)[0] for row in rows]
+    assert_array_equal(nearest_directly(rows, centers), one_by_one)
+    assert_array_equal(nearest_centers(rows, centers), one_by_one)
