@@ -7,7 +7,7 @@ import faiss
 import numpy as np
 import sklearn.cluster
 import sklearnex.cluster
-from datasets import overlapping_groups, picture_patches
+from datasets import overlapping_groups
 from harness import US, machine_limits, main, race, report, sse
 from superkmeans_peer import by_superkmeans
 
@@ -71,7 +71,6 @@ def lloyd():
     ratios = [
         race_lloyd(f"{n:,} x {d}, k={k}", overlapping_groups(n, d, k), k) for n, d, k in SHAPES
     ]
-    ratios.append(race_lloyd("150,000 x 192 patches, k=512", picture_patches(150_000), 512))
     print(f"Geometric mean: {statistics.geometric_mean(ratios):.2f}x")
 
 
@@ -90,7 +89,7 @@ def default_fit():
 
 
 def select_k():
-    rows, ks = overlapping_groups(1_000_000, 16, 12), range(2, 31)
+    rows, ks = overlapping_groups(300_000, 16, 12), range(2, 31)
 
     def loop():
         return {k: sklearn.cluster.KMeans(k, n_init=3, random_state=0).fit(rows) for k in ks}
@@ -105,7 +104,7 @@ def select_k():
         ]
     )
     remark = f"SSE from {excess.min():+.3%} to {excess.max():+.3%}"
-    report("select_k, 1M x 16, k=2..30, 3 restarts", seconds, remark)
+    report("select_k, 300k x 16, k=2..30, 3 restarts", seconds, remark)
 
 
 if __name__ == "__main__":

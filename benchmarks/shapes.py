@@ -26,6 +26,7 @@ KINDS = [
     ("float64", lambda: overlapping_groups(500_000, 32, 100, dtype=np.float64), 100, {}),
     ("float16", lambda: overlapping_groups(300_000, 96, 128).astype(np.float16), 128, {}),
     ("uint8 patches", lambda: picture_patches(400_000, 4).astype(np.uint8), 200, {}),
+    ("patches", lambda: picture_patches(150_000), 512, {}),
     ("d=1", lambda: overlapping_groups(4_000_000, 1, 10), 10, {}),
     ("d=4096", lambda: overlapping_groups(20_000, 4096, 64), 64, {}),
     ("k=2", lambda: overlapping_groups(2_000_000, 24, 5), 2, {}),

@@ -4,7 +4,7 @@ The problem splits by feature. Medians (p = 1) are found exactly by narrowing hi
 other minimisers by Newton's method inside a shrinking bracket.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -111,10 +111,16 @@ class _RootSearch:
         self.last_slope = np.where(trusted, np.abs(slope), np.inf)
 
 
-def _root_searches(rows: Rows, frame: ReferenceFrame, starts: Starts) -> list[_RootSearch]:
+def _started(rows: Rows, frame: ReferenceFrame, starts: Starts) -> list[Any]:
+    """Return a search for each start, after a pass that sees all values."""
+    ask = partial(rows.reduce, "lloyd-step", _bin_block, frame, starts, combine=_merge_all)
+    if frame.metric.p == 1:
+        searches = [_MedianSearch(centers, frame) for _, centers in starts]
+        for search, bins in zip(searches, ask([each.request() for each in searches]), strict=True):
+            search.narrow(bins)
+        return searches
     # Every value lies below a bracket at infinity.
-    requests = [(np.full((*centers.shape, 2), np.inf), 0, True) for _, centers in starts]
-    found = rows.reduce("lloyd-step", _bin_block, frame, starts, requests, combine=_merge_all)
+    found = ask([(np.full((*centers.shape, 2), np.inf), 0, True) for _, centers in starts])
     return [
         _RootSearch(centers, bins[:, :, 0], frame.metric.p)
         for (_, centers), bins in zip(starts, found, strict=True)
@@ -125,19 +131,17 @@ def minimise(
     rows: Rows, frame: ReferenceFrame, starts: Starts
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return each start's best centres for its clusters, and those clusters' weights."""
-    searches: list[Any]
-    ask: Callable[..., Any]
-    if frame.metric.p == 1:
-        searches = [_MedianSearch(centers, frame) for _, centers in starts]
-        ask = partial(rows.reduce, "find-medians", _bin_block, frame, combine=_merge_all)
-    else:
-        searches = [*_root_searches(rows, frame, starts)]
-        ask = partial(rows.reduce, "find-minimisers", _slope_block, frame)
+    searches = _started(rows, frame, starts)
     for _ in range(_MOST_PASSES):
         live = [i for i, search in enumerate(searches) if search.is_open]
         if not live:
             break
-        answers = ask([starts[i] for i in live], [searches[i].request() for i in live])
+        arguments = frame, [starts[i] for i in live], [searches[i].request() for i in live]
+        answers: list[Any]
+        if frame.metric.p == 1:
+            answers = rows.reduce("find-medians", _bin_block, *arguments, combine=_merge_all)
+        else:
+            answers = rows.reduce("find-minimisers", _slope_block, *arguments)
         for i, answer in zip(live, answers, strict=True):
             searches[i].narrow(answer)
     return [(search.centers, search.weights) for search in searches]
