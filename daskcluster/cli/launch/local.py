@@ -49,7 +49,9 @@ def fork_from_one_import() -> dask.config.set:
     """
     if multiprocessing.get_start_method() != "forkserver":  # Python finds it unsafe here
         return dask.config.set()
-    os.environ.update({name: str(value) for name, value in dask.config.get(_ENVIRONMENT).items()})
+    for name, value in dask.config.get(_ENVIRONMENT).items():
+        if value is not None:  # as a nanny would
+            os.environ.setdefault(name, str(value))
     forkserver.set_forkserver_preload(["distributed.dashboard.worker", *_JOB_MODULES])
     forkserver.ensure_running()
     for name in _JOB_MODULES:  # meanwhile
