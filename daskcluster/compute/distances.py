@@ -26,6 +26,13 @@ class Scatter(NamedTuple):
     distances: np.ndarray  # the weighted sum of distances
     costs: np.ndarray  # the weighted sum of their p-th powers
 
+    @classmethod
+    def of_costs(
+        cls, costs: np.ndarray, weights: np.ndarray, labels: np.ndarray, n_clusters: int, p: float
+    ) -> Scatter:
+        terms = np.ones(len(costs)), weights, weights * costs ** (1 / p), weights * costs
+        return cls(*(np.bincount(labels, term, n_clusters) for term in terms))
+
 
 @compiled
 def _fill_assigned(
@@ -130,10 +137,8 @@ def scatter(
     """Measure each cluster around its row of `centers`."""
     if p != 2 or is_sparse(rows):
         costs = row_costs(rows, labels, centers, p)
-        ones = np.ones(len(rows))
-        weights = ones if weights is None else weights
-        terms = ones, weights, weights * costs ** (1 / p), weights * costs
-        return Scatter(*(np.bincount(labels, term, len(centers)) for term in terms))
+        weights = np.ones(len(rows)) if weights is None else weights
+        return Scatter.of_costs(costs, weights, labels, len(centers), p)
     out = np.zeros((len(centers), 4))
     _add_scatter(frozen(rows), weights_or_empty(weights), frozen(labels), pad_columns(centers), out)
     return Scatter(*out.T)
@@ -150,9 +155,8 @@ def _fill_all(rows: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
 def all_distances(rows: np.ndarray, centers: np.ndarray, p: float = 2.0) -> np.ndarray:
     """Return the (n_rows, k) distances, in the rows' type."""
     if p != 2:
-        return (nearest_and_costs(rows, centers, p, every_center=True)[1] ** (1 / p)).astype(
-            rows.dtype
-        )
+        _, costs = nearest_and_costs(rows, centers, p, every_center=True)
+        return (costs ** (1 / p)).astype(rows.dtype)
     if is_sparse(rows):
         squares = (centers**2).sum(axis=1) - 2 * sparse_kernels.products(rows, centers)
         squares += squared_lengths(rows)[:, None]

@@ -72,9 +72,8 @@ def quickest_search(
     bars = _all_squares(rows, centers - mean).min(axis=1, keepdims=True)
     places = rows @ directions.T, (centers - mean) @ directions[: n_features // 2].T
     least = 0.8 * n_clusters * (n_features + _CENTER_COST)
-    for width in sorted(
-        {LANES * max(n_features * part // (8 * LANES), 1) for part in (1, 2, 3, 4)}
-    ):
+    widths = {LANES * max(n_features * eighths // (8 * LANES), 1) for eighths in (1, 2, 3, 4)}
+    for width in sorted(widths):
         n_let_through = (_all_squares(*(each[:, :width] for each in places)) <= bars).sum(axis=1)
         cost = n_clusters * (width + _CENTER_COST) + n_features * (
             _MEASURING_COST * n_let_through.mean() + _PROJECTING_COST * width

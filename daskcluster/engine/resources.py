@@ -68,9 +68,8 @@ def _control_group_limits(root: Path = Path("/")) -> list[int]:
 
 
 def usable_memory(free_now: bool = False) -> int:
-    mebibytes = slurm_count("MEM_PER_NODE") or slurm_count("MEM_PER_CPU") * slurm_count(
-        "CPUS_ON_NODE"
-    )
+    by_cores = slurm_count("MEM_PER_CPU") * slurm_count("CPUS_ON_NODE")
+    mebibytes = slurm_count("MEM_PER_NODE") or by_cores
     machine = psutil.virtual_memory()
     own = machine.available if free_now else machine.total
     return min([own, mebibytes * 2**20 or own, *_control_group_limits()])

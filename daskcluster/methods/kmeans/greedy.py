@@ -92,7 +92,7 @@ def choose_greedily(rows: np.ndarray, weights: np.ndarray, draws: np.ndarray) ->
     """Return the numbers of k rows, given (k, n_trials) uniform `draws`."""
     if is_sparse(rows):
         return _choose_among_sparse(rows, weights, draws)
-    (n_clusters, n_trials) = draws.shape
+    n_clusters, n_trials = draws.shape
     wide = pad_columns(weights[None])
     squares = np.full((n_trials + 1, wide.shape[1]), np.inf)  # to each row's nearest centre
     trials = np.empty((n_trials, rows.shape[1]))

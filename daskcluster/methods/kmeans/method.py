@@ -91,7 +91,7 @@ class KMeansMethod(Method):
         kept = best_restart(restarts)
         if not prepared.frame.has_ties:  # the blocks remember labels under the present numbers
             kept = with_labels(prepared, kept)
-        is_renumbered = isinstance(recipe.init, str)
+        is_renumbered = recipe.start != "given"
         if is_renumbered:
             (kept,) = by_size_with_ties(prepared, [kept])
         if self.max_size is None or kept.partition.scatter.sizes.max() <= self.max_size:

@@ -34,7 +34,7 @@ def search_bytes(
     remedy = "Give each worker more memory or fewer threads, or ask for fewer clusters."
     check_fits(f"Moving {max(ks):,} centres of {n_features:,} features", for_centers, remedy)
     ks = [k for k in ks if not is_split(k, recipe, metric, is_sparse)]
-    if not ks or not isinstance(recipe.init, str):
+    if not ks or recipe.start == "given":
         return for_centers
     capacity = active_scheduler().capacity
     n_searches = min(capacity.n_threads // capacity.n_workers, len(ks) * recipe.n_init)
@@ -57,15 +57,10 @@ def plan_kmeans(
     searches = search_bytes(samples, ks, recipe, metric, settings)
     together = [k for k in ks if not is_split(k, recipe, metric, is_sparse)] * recipe.n_init
     n_split = len(ks) * recipe.n_init - len(together)
-    starts = (
-        OVERSAMPLING_ROUNDS + 1
-        if isinstance(recipe.init, str) and recipe.init == "k-means||"
-        else 1
-    )
+    starts = OVERSAMPLING_ROUNDS + 1 if recipe.start == "k-means||" else 1
     # A split run draws a sample, measures its groups, regroups the rows and measures its clusters.
-    passes = (
-        settings.count_passes(samples, metric) + (starts + 1) * bool(together) + 4 * n_split + 1
-    )
+    passes = settings.count_passes(samples, metric)
+    passes += (starts + 1) * bool(together) + 4 * n_split + 1
     n_bytes = n_rows * settings.held_row_bytes(samples, metric)
     held = 0.0
     if would_hold(n_bytes, searches):

@@ -56,11 +56,8 @@ def quantize(picture: Any, n_colors: int = 16, *, random_state: Any = 0) -> Imag
         scales = _CHANNEL_SCALES[:n_channels]
         colors = palette * scales
         method = KMeansMethod(int(n_colors), random_state=random_state)
-        palette = (
-            (fit(method, colors, weights=np.bincount(codes)).centers / scales)
-            .round()
-            .astype(np.uint8)
-        )
+        centers = fit(method, colors, weights=np.bincount(codes)).centers
+        palette = (centers / scales).round().astype(np.uint8)
         entries = nearest_centers(colors, palette * scales.astype(np.float64))
 
     result = Image.fromarray(entries.astype(np.uint8)[codes].reshape(pixels.shape[:2]))

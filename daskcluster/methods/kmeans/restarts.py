@@ -37,11 +37,15 @@ class Recipe(NamedTuple):
     max_iter: int
     tol: float
 
+    @property
+    def start(self) -> str:
+        """The name of `init`, or "given" if that is an array."""
+        return self.init if isinstance(self.init, str) else "given"
+
 
 def is_split(n_clusters: int, recipe: Recipe, metric: Metric, is_sparse: bool) -> bool:
     """Tell whether a run goes by way of groups."""
-    is_auto = isinstance(recipe.init, str) and recipe.init == "auto"
-    return is_auto and n_clusters >= MANY and metric.p == 2 and not is_sparse
+    return recipe.start == "auto" and n_clusters >= MANY and metric.p == 2 and not is_sparse
 
 
 def stages_for(prepared: Prepared, n_clusters: int) -> Stages:
@@ -50,7 +54,7 @@ def stages_for(prepared: Prepared, n_clusters: int) -> Stages:
 
 def sample_sizes(prepared: Prepared, ks: Sequence[int], recipe: Recipe) -> list[int]:
     """Return the sizes of the samples that these runs start from."""
-    if not isinstance(recipe.init, str) or recipe.init == "k-means||":
+    if recipe.start in ("given", "k-means||"):
         return []
     unsplit = (k for k in ks if not is_split(k, recipe, prepared.frame.metric, prepared.is_sparse))
     plans = [stages_for(prepared, k) for k in unsplit]
@@ -102,7 +106,7 @@ def _starts(
     frame = prepared.frame
     seed = prepared.seed
     units = ["{}-{}".format(*key) for key in keys]
-    if not isinstance(recipe.init, str):
+    if recipe.start == "given":
         centers = prepared.preprocessing.apply(recipe.init)
         check_finite(centers)
         if frame.metric.cosine and not centers.any(axis=1).all():
@@ -143,11 +147,10 @@ def _new_runs(
     prepared: Prepared, sample: Sample | None, keys: list[tuple[int, int]], recipe: Recipe
 ) -> list[Run]:
     sizes = sample_sizes(prepared, [k for k, _ in keys], recipe)
-    starts = _starts(
-        prepared, sample or (sample_of(prepared, sizes) if sizes else None), keys, recipe
-    )
-    staged = isinstance(recipe.init, str) and recipe.init == "auto"
-    shift = 0.0 if staged else recipe.tol * float(prepared.summary.variance.mean())
+    if sizes and not sample:
+        sample = sample_of(prepared, sizes)
+    starts = _starts(prepared, sample, keys, recipe)
+    shift = 0.0 if recipe.start == "auto" else recipe.tol * float(prepared.summary.variance.mean())
     gain_share = prepared.frame.metric.step_tolerance(recipe.tol)
     logger.info("started %s", _count_runs(len(keys)))
     return [

@@ -54,8 +54,7 @@ def _inspect(
     labels, squares = label(block, labels_of(block, numbers, labels))
     squares[squares <= floors[labels]] = 0
     weights = block.full_weights()
-    terms = np.ones(len(labels)), weights, weights * np.sqrt(squares), weights * squares
-    scatter = Scatter(*(np.bincount(labels, term, len(floors)) for term in terms))
+    scatter = Scatter.of_costs(squares, weights, labels, len(floors), p=2.0)
     farthest = Shortlist.of(block, np.where(weights * squares > 0, -squares, np.inf), _FAR_ROWS)
     return _Findings(scatter, farthest, [(block.start, labels)])
 
@@ -76,9 +75,8 @@ def settle(prepared: Prepared, draft: Draft) -> tuple[Partition, np.ndarray]:
         empty = np.flatnonzero(found.scatter.weights == 0).astype(np.int32)
         starts = distinct_rows(found.farthest.rows)[: len(empty)]
         if len(starts) == 0:
-            return Partition(
-                centers, draft.means, found.scatter, found.scatter, draft.means, 2.0
-            ), labels
+            scatter = found.scatter
+            return Partition(centers, draft.means, scatter, scatter, draft.means, 2.0), labels
         empty = empty[: len(starts)]
         centers[empty] = draft.means[empty] = starts
         # A centre that had only rows of no weight leaves those to look among all again.
