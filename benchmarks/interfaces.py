@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import warnings
 from contextlib import chdir, nullcontext
 from functools import partial
 
@@ -39,8 +40,8 @@ JOBS = {
     f"select-k {ROWS} --k 2:12": select_k,
     f"mixture {ROWS} --k 8": fit(dc.GaussianMixture),
     f"agglomerative {ROWS} --k 8": fit(dc.AgglomerativeClustering),
-    f"dbscan {ROWS} --pca 3": fit(dc.DBSCAN, None, pca=3),
-    f"hdbscan {ROWS} --pca 3": fit(dc.HDBSCAN, None, pca=3),
+    f"dbscan {ROWS} --pca 3": fit(dc.DBSCAN, "auto", pca=3),
+    f"hdbscan {ROWS} --pca 3": fit(dc.HDBSCAN, "auto", pca=3),
     f"spectral {ROWS} --k 8": fit(dc.SpectralClustering),
     f"kernel-kmeans {ROWS} --k 8": fit(dc.KernelKMeans),
     f"spectral {ROWS} --k 8 --kernel rbf": fit(dc.SpectralClustering, kernel="rbf"),
@@ -70,6 +71,7 @@ def _write_rows(n_rows):
 
 def _time_jobs(n_rows):
     """Commands include their start, and that of their workers."""
+    warnings.filterwarnings("ignore", ".* approximate")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         _write_rows(n_rows)
         table = {line: [] for line in JOBS}

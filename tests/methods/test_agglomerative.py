@@ -130,3 +130,16 @@ def test_fewer_leaves_than_rows(linkage):
 def test_refusals(settings, message):
     with pytest.raises(dc.InputError, match=message):
         dc.AgglomerativeClustering(**settings).fit(np.zeros((10**6, 1)))
+
+
+def test_ward_is_exact_only_where_that_is_quick_or_asked_for(monkeypatch):
+    monkeypatch.setattr("daskcluster.methods.agglomerative.method._WIDE_WARD_ROWS", 500)
+    monkeypatch.setattr("daskcluster.methods.agglomerative.method._MICRO_CLUSTERS", 50)
+    narrow, groups = make_blobs()
+    wide = np.tile(narrow, 3)
+    assert dc.AgglomerativeClustering(3).fit(narrow).is_exact_
+    assert dc.AgglomerativeClustering(3, n_landmarks=600).fit(wide).is_exact_
+    with pytest.warns(dc.InputWarning, match="starts from 50 k-means clusters"):
+        model = dc.AgglomerativeClustering(3, random_state=0).fit(wide)
+    assert not model.is_exact_
+    assert recovered(model.labels_, groups)

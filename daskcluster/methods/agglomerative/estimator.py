@@ -25,7 +25,8 @@ class AgglomerativeClustering(AgglomerativeClusteringMethod, Estimator):
     n_landmarks : int or None
         The most leaves. Fewer than the rows is approximate: they are then k-means clusters, or
         for "single" and "genie" random rows. By default all rows are leaves if they fit in one
-        worker; for "average" and "complete", up to 25,000.
+        worker; for "average" and "complete", up to 25,000, and for "ward" in over 8 features,
+        up to 100,000.
     metric : as for `DBSCAN`. Ward's heights are always of straight lines between the rows.
     nan, standardize, pca, random_state, checkpoint : as for `KMeans`
 

@@ -33,6 +33,8 @@ from daskcluster.methods.neighbours.rule import NearestRule
 _ALONG_SPANNING_TREE = ("single", "genie")
 _PAIRWISE = ("average", "complete")
 _PAIRWISE_ROWS = 25_000
+_WIDE_WARD_ROWS = 100_000
+_PRUNED_FEATURES = 8  # with more, a tree may rule out so little that Ward takes quadratic time
 _MICRO_CLUSTERS = 4096
 
 
@@ -87,7 +89,11 @@ class AgglomerativeClusteringMethod(NeighbourMethod):
         count = count_fitting(n_rows, self.n_landmarks, partial(self._workspace, n_features))
         if self.n_landmarks or self.linkage in _ALONG_SPANNING_TREE:
             return count
-        if count == n_rows and (self.linkage not in _PAIRWISE or n_rows <= _PAIRWISE_ROWS):
+        if self.linkage in _PAIRWISE:
+            is_quick = n_rows <= _PAIRWISE_ROWS
+        else:
+            is_quick = n_rows <= _WIDE_WARD_ROWS or n_features <= _PRUNED_FEATURES
+        if count == n_rows and is_quick:
             return n_rows
         return min(max(_MICRO_CLUSTERS, 4 * (self.n_clusters or 0)), count)
 
