@@ -1,5 +1,6 @@
 """Every method, score and command, through each interface, from tiny to beyond memory."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -54,6 +55,7 @@ JOBS = {
 
 
 def _seconds(job):
+    shutil.rmtree("out.zarr", ignore_errors=True)  # a run may not replace converted data
     return timed(job).seconds
 
 
