@@ -62,7 +62,7 @@ def _seconds(job):
 def _command(line, *options):
     output = [] if line.startswith("score") else ["--out", "out.zarr", "--overwrite"]
     arguments = [sys.executable, "-m", "daskcluster", *line.split(), *output, *options]
-    return partial(subprocess.run, arguments, check=True, capture_output=True)
+    return partial(subprocess.run, arguments, check=True, capture_output=True, text=True)
 
 
 def _write_rows(n_rows):
@@ -100,8 +100,11 @@ def beyond_memory():
         _write_rows(16_000_000)
         print("16M rows (2 GB): the command on two workers of 800 MB")
         for line in JOBS:
-            seconds = _seconds(_command(line, "--workers", "2", "--memory-limit", "800MB"))
-            print(f"  {seconds:6.1f} {line}", flush=True)
+            try:
+                seconds = _seconds(_command(line, "--workers", "2", "--memory-limit", "800MB"))
+                print(f"  {seconds:6.1f} {line}", flush=True)
+            except subprocess.CalledProcessError as error:
+                print(f"  status {error.returncode}: {line}: {error.stderr.splitlines()[-1]}")
 
 
 if __name__ == "__main__":

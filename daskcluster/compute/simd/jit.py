@@ -29,7 +29,8 @@ def helper(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `helper`, for long code that is called from several places."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    # Unless it is said, `forceinline` is inherited from the caller.
+    return numba.njit(forceinline=False, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def summing_helper(function: Callable[..., Any]) -> Callable[..., Any]:
