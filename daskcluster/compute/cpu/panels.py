@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from daskcluster.compute.simd import emit
 from daskcluster.compute.simd.emit import HAS_WIDE_REGISTERS, LANES
-from daskcluster.compute.simd.jit import helper, subroutine
+from daskcluster.compute.simd.jit import helper
 from daskcluster.compute.simd.loads import load
 from daskcluster.compute.simd.powers import power
 from daskcluster.compute.simd.vectors import DOUBLES, Vector, absolute, broadcast
@@ -84,7 +84,7 @@ _four_products = _four_sums(_add_product)
 _four_gaps = _four_sums(_add_gap)
 
 
-@subroutine
+@helper
 def _powers(panel: np.ndarray, rows: np.ndarray, row: int, p: float) -> Vector:
     sums = broadcast(0.0)
     for feature in range(len(panel) if row < len(rows) else 0):

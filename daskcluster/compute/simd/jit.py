@@ -27,12 +27,6 @@ def helper(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
 
 
-def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `helper`, for long code that is called from several places."""
-    # Unless it is said, `forceinline` is inherited from the caller.
-    return numba.njit(forceinline=False, no_cpython_wrapper=True, **_OPTIONS)(function)
-
-
 def summing_helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `helper`, but free to add in any order, so that a sum vectorises."""
     return helper(function, fastmath={"reassoc", "contract"})
