@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import fsspec
 
-from daskcluster.errors import InputError
+from daskcluster.errors import InputError, import_extra
 from daskcluster.io.paths import public
 
 # Other jobs write there too, so a remembered listing could be wrong.
@@ -38,8 +38,11 @@ async def _with_retries(request: Any, send: Any) -> Any:
 def storage_settings(path: str, storage_options: dict[str, Any] | None) -> dict[str, Any]:
     settings: dict[str, Any] = UNCACHED | (storage_options or {})
     if path.startswith(("http://", "https://")):  # the object stores' clients retry by themselves
+        aiohttp = import_extra("aiohttp", "http", f"Reading {public(path)}")
         client = {"middlewares": (_with_retries,)} | settings.get("client_kwargs", {})
-        return settings | {"client_kwargs": client}
+        # fsspec's own retries miss streamed files, and would multiply ours. Only it sees a body.
+        in_bodies = {"retry_exceptions": (aiohttp.ClientPayloadError, TimeoutError)}
+        return in_bodies | settings | {"client_kwargs": client}
     return settings
 
 

@@ -80,6 +80,7 @@ def test_a_lasting_fault_is_the_systems(server, name):
     with pytest.raises(OSError, match=r"server failed 3 times .*status 503") as error:
         values_at(f"{server.url}/{name}")
     assert not isinstance(error.value, FileNotFoundError)
+    assert max(server.requests.values()) == 3
 
 
 def test_a_lasting_fault_is_status_1(server, tmp_path):
