@@ -42,7 +42,7 @@ class _NotebookBar:
         now = time.monotonic()
         if n_done == 0:
             self._step_begun = now
-            self._n_steps = self._n_steps + 1
+            self._n_steps += 1
         if now >= self._next_draw:
             self._next_draw = now + 0.25
             left = (now - self._step_begun) * (n_tasks - n_done) / max(n_done, 1)

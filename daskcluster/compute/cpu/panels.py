@@ -7,20 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from daskcluster.compute.simd import emit
-from daskcluster.compute.simd.emit import HAS_WIDE_REGISTERS, LANES
-from daskcluster.compute.simd.jit import helper
-from daskcluster.compute.simd.loads import load
+from daskcluster.compute.simd.emit import DOUBLE_LANES, HAS_WIDE_REGISTERS, LANES
+from daskcluster.compute.simd.jit import compiled, helper
+from daskcluster.compute.simd.loads import load, store
 from daskcluster.compute.simd.powers import power
-from daskcluster.compute.simd.vectors import DOUBLES, Vector, absolute, broadcast
+from daskcluster.compute.simd.vectors import DOUBLES, Vector, absolute, broadcast, fma
 
 PRODUCTS = 0.0  # in place of p: dot products rather than distances
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _AT_ONCE = 4 if HAS_WIDE_REGISTERS else 2  # the sums that stay in registers
 
 
@@ -31,6 +29,17 @@ def fill_panel(rows: np.ndarray, first: int, panel: np.ndarray) -> None:
         row = np.uintp(min(first + lane, len(rows) - 1))
         for feature in range(len(panel)):
             panel[feature, lane] = rows[row, feature]
+
+
+@compiled
+def fill_squares(row: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    """Set `out`, (n_panels, 16), to the squared distances from one row."""
+    for number, panel in enumerate(panels):
+        sums = broadcast(0.0)
+        for feature, value in enumerate(row):
+            gaps = load(panel, feature, 0) - broadcast(value)
+            sums = fma(gaps, gaps, sums)
+        store(out, number, 0, sums)
 
 
 def _four_sums(add_term: Callable[[Any, Any, Any, Any], Any]) -> Any:
@@ -50,11 +59,11 @@ def _four_sums(add_term: Callable[[Any, Any, Any, Any], Any]) -> Any:
                 row = builder.add(args[2], number(offset))
                 row = builder.select(builder.icmp_signed("<", row, last), row, last)
                 starts.append(emit.address(context, builder, rows, args[1], row))
-            sums = [cgutils.alloca_once_value(builder, _DOUBLES(None)) for _ in starts]
+            sums = [cgutils.alloca_once_value(builder, DOUBLE_LANES(None)) for _ in starts]
             for group in range(0, 4, _AT_ONCE):
                 with cgutils.for_range(builder, n_features) as loop:
                     place = emit.address(context, builder, panel, args[0], loop.index)
-                    lanes = emit.load_lanes(builder, place, _DOUBLES.element)
+                    lanes = emit.load_lanes(builder, place, DOUBLE_LANES.element)
                     for i in range(group, group + _AT_ONCE):
                         value = builder.load(builder.gep(starts[i], [loop.index]))
                         terms = lanes, emit.splat(builder, value), builder.load(sums[i])
@@ -101,9 +110,8 @@ def four_costs(panel: np.ndarray, rows: np.ndarray, first: int, p: float) -> tup
         return _four_gaps(panel, rows, first)
     if p == PRODUCTS:
         return _four_products(panel, rows, first)
-    return (
-        _powers(panel, rows, first, p),
-        _powers(panel, rows, first + 1, p),
-        _powers(panel, rows, first + 2, p),
-        _powers(panel, rows, first + 3, p),
-    )
+    zeros = broadcast(0.0)
+    sums = zeros, zeros, zeros, zeros
+    for row in range(first, first + 4):  # as a loop, the long code for powers is compiled once
+        sums = sums[1], sums[2], sums[3], _powers(panel, rows, row, p)
+    return sums

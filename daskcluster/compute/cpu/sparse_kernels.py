@@ -229,6 +229,7 @@ def sums_by_label(rows: Any, weights: np.ndarray, labels: np.ndarray, n_labels: 
 
 @compiled
 def _fill_moments(entries: Entries, weights: np.ndarray, out: np.ndarray) -> None:
+    """`out` has the four numbers of `moments` for each feature, and its count of stored values."""
     for row, weight in enumerate(weights):
         for at in _span(entries, row):
             value = np.float64(entries.values[at])

@@ -9,6 +9,7 @@ from numba.core.registry import cpu_target
 
 LANES = 16
 INT32 = ir.IntType(32)
+DOUBLE_LANES = ir.VectorType(ir.DoubleType(), LANES)
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 IS_X86 = _TRIPLE.startswith("x86")
 HAS_AVX = "+avx" in _FEATURES

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from daskcluster.compute.simd import emit
-from daskcluster.compute.simd.emit import INT32, LANES
+from daskcluster.compute.simd.emit import DOUBLE_LANES, INT32, LANES
 from daskcluster.compute.simd.jit import helper
 from daskcluster.compute.simd.vectors import (
     DOUBLES,
@@ -56,8 +56,7 @@ def as_panels(rows: np.ndarray) -> np.ndarray:
 
 
 def _widen(builder: Any, vector: Any) -> Any:
-    doubles = ir.VectorType(ir.DoubleType(), LANES)
-    return vector if vector.type == doubles else builder.fpext(vector, doubles)
+    return vector if vector.type == DOUBLE_LANES else builder.fpext(vector, DOUBLE_LANES)
 
 
 @intrinsic

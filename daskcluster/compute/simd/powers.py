@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from daskcluster.compute.simd import emit
-from daskcluster.compute.simd.emit import LANES
+from daskcluster.compute.simd.emit import DOUBLE_LANES, LANES
 from daskcluster.compute.simd.jit import helper
 from daskcluster.compute.simd.masks import exceeds, where
 from daskcluster.compute.simd.vectors import (
@@ -20,13 +20,12 @@ from daskcluster.compute.simd.vectors import (
     square_root,
 )
 
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
 _SMALLEST_NORMAL = np.finfo(np.float64).smallest_normal
 
 
 def _constant(value: float) -> Any:
-    return _DOUBLES([value] * LANES)
+    return DOUBLE_LANES([value] * LANES)
 
 
 def _bits(value: int) -> Any:
@@ -56,7 +55,8 @@ def exponential(_: Any, values: Any) -> Any:
         n = builder.fsub(shifted, rounder)
         rest = emit.lanewise(builder, "fmuladd", n, _constant(-math.log(2)), x)
         series = _polynomial(builder, rest, [1 / math.factorial(order) for order in range(13)])
-        scale = builder.bitcast(builder.shl(builder.bitcast(shifted, _BITS), _bits(52)), _DOUBLES)
+        exponents = builder.shl(builder.bitcast(shifted, _BITS), _bits(52))
+        scale = builder.bitcast(exponents, DOUBLE_LANES)
         tiny = builder.fcmp_ordered("<", x, _constant(-700))
         return builder.select(tiny, _constant(0), builder.fmul(series, scale))
 
@@ -72,9 +72,9 @@ def _logarithm(_: Any, values: Any) -> Any:
         lowest = _bits_of(math.sqrt(0.5))
         bits = builder.add(builder.bitcast(x, _BITS), _bits(_bits_of(1) - lowest))
         biased = builder.or_(builder.lshr(bits, _bits(52)), _bits(_bits_of(ROUNDER)))
-        n = builder.fsub(builder.bitcast(biased, _DOUBLES), _constant(ROUNDER + 1023))
+        n = builder.fsub(builder.bitcast(biased, DOUBLE_LANES), _constant(ROUNDER + 1023))
         fraction = builder.and_(bits, _bits(2**52 - 1))
-        m = builder.bitcast(builder.add(fraction, _bits(lowest)), _DOUBLES)
+        m = builder.bitcast(builder.add(fraction, _bits(lowest)), DOUBLE_LANES)
         # log(m) = 2 atanh(s).
         s = builder.fdiv(builder.fsub(m, _constant(1)), builder.fadd(m, _constant(1)))
         series = _polynomial(builder, builder.fmul(s, s), [2 / odd for odd in range(1, 20, 2)])

@@ -44,7 +44,7 @@ def cells_of(obs: Any) -> Axes:
 
 def _as_samples(name: str, matrix: Any, obs: Any, genes: Any, options: ReadOptions) -> Samples:
     from daskcluster.io.formats.columns import find_name, unused_columns
-    from daskcluster.io.formats.dataframes import head_of, read_pandas
+    from daskcluster.io.formats.dataframes import head_of
 
     names = getattr(matrix, "columns", None) if name.startswith("obsm/") else genes
     samples = Samples.of_matrix(matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix)
@@ -55,15 +55,17 @@ def _as_samples(name: str, matrix: Any, obs: Any, genes: Any, options: ReadOptio
         reading={"variable": [name]},
         notes={"variables": [name]},
         unused=unused_columns(head_of(obs), list(obs.columns), ReadOptions()),
-        reopen=partial(_read_annotations, read_pandas, obs),
+        reopen=partial(_read_annotations, obs),
     )
     if options.weights_name is None:
         return samples
     return samples.with_weights(obs[find_name(options.weights_name, list(obs.columns))].to_numpy())
 
 
-def _read_annotations(read: Any, obs: Any, **settings: Any) -> Samples:
-    return read(obs, ReadOptions(**settings))
+def _read_annotations(obs: Any, **settings: Any) -> Samples:
+    from daskcluster.io.formats.dataframes import read_pandas
+
+    return read_pandas(obs, ReadOptions(**settings))
 
 
 def read_anndata(cells: Any, options: ReadOptions) -> Samples:

@@ -101,14 +101,11 @@ def _parse(cells: pa.Array, options: ReadOptions) -> pa.Array:
 
 
 def _plain_numbers(cells: pa.Array, options: ReadOptions) -> np.ndarray:
+    has_gaps = cells.null_count and not pa.types.is_floating(cells.type)  # that need NaN
     if is_text(cells.type):
         cells = _parse(cells, options)
-    elif not pa.types.is_floating(cells.type) and (
-        cells.null_count or pa.types.is_decimal(cells.type)
-    ):
+    elif pa.types.is_decimal(cells.type) or pa.types.is_null(cells.type) or has_gaps:
         cells = cells.cast(pa.float64(), safe=False)
-    elif pa.types.is_null(cells.type):
-        cells = cells.cast(pa.float64())
     return cells.to_numpy(zero_copy_only=False)
 
 
@@ -156,10 +153,6 @@ def why_unfit(column: Any, options: ReadOptions) -> str | None:
         return "empty" if share is None else None if share >= 0.5 else "text"
     if is_number(number_type(kind)):
         return None
-    return (
-        "empty"
-        if pa.types.is_null(kind)
-        else "dates or times"
-        if pa.types.is_temporal(kind)
-        else str(kind)
-    )
+    if pa.types.is_null(kind):
+        return "empty"
+    return "dates or times" if pa.types.is_temporal(kind) else str(kind)

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -53,8 +53,7 @@ class CsvTable(Table):
                 break
         self._layout = layout = find_layout(lines, options)
         head = [row.cells for row in layout.head if len(row.cells) == len(layout.names)]
-        columns = [pa.array(cells, pa.string()) for cells in zip(*head, strict=True)]
-        self.head = pa.table(columns, layout.names)
+        self.head = _text_table(head, layout.names)
         self._bytes_per_row = size / len(lines)
 
     def _open(self) -> IO[bytes]:
@@ -76,8 +75,8 @@ class CsvTable(Table):
         rows = records(self._lines(), self._layout.delimiter)
         return (row for row in rows if row.line > self._layout.n_skipped)
 
-    def _line_of(self, row: int) -> str:
-        return f"Line {next(islice(self._rows(), row, None)).line:,}"
+    def _line_of(self, row: int, n_before: int = 0) -> str:
+        return f"Line {next(islice(self._rows(), n_before + row, None)).line:,}"
 
     def _explain(self, error: Exception) -> InputError:
         width = len(self._layout.names)
@@ -98,9 +97,7 @@ class CsvTable(Table):
         ]:
             if {*map(len, batch)} != {len(keys)}:
                 raise self._explain(ValueError())
-            yield pa.table(
-                [pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)], keys
-            )
+            yield _text_table(batch, keys)
 
     def _tables(self, wanted: set[str]) -> Iterator[pa.Table]:
         layout = self._layout
@@ -149,8 +146,8 @@ class CsvTable(Table):
                 place = filled.column_names.index(plan.ids)
                 filled = filled.set_column(place, plan.ids, pc.utf8_trim(filled[place], " "))
             if len(filled):
-                yield plan.read(filled, lambda row, first=n_read: self._line_of(first + row))  # type: ignore[misc]
-                n_read = n_read + len(filled)
+                yield plan.read(filled, partial(self._line_of, n_before=n_read))
+                n_read += len(filled)
                 last = [column[-1].as_py() or "" for column in filled.columns[:2]]
         if label := next(filter(_TOTAL.fullmatch, last), None):
             raise InputError(
@@ -179,6 +176,10 @@ class CsvTable(Table):
             dask.delayed(batch, name=unique_name("csv-rows"), traverse=False) for batch in batches
         ]
         return lazy_table(parts, [len(batch.data) for batch in batches], self.plan, parts, object)
+
+
+def _text_table(rows: list[list[str]], names: list[str]) -> pa.Table:
+    return pa.table([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], names)
 
 
 def _without_blank_rows(table: pa.Table) -> pa.Table:

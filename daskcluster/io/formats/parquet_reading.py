@@ -47,6 +47,12 @@ def _opened(filesystem: Any, path: str) -> Iterator[pq.ParquetFile]:
             ) from None
 
 
+def _marks_folder(name: str, size: int, root: str) -> bool:
+    """Tell the empty key that stands for a folder in an object store from an empty part."""
+    is_part = suffix(name) in FORMATS["parquet"].endings and name.rstrip("/") != root.rstrip("/")
+    return size == 0 and not is_part
+
+
 def _list_files(filesystem: Any, root: str, path: str) -> list[str]:
     """Return a table's files. Part 10 follows part 9, as the writer meant."""
     if path.startswith("http"):
@@ -64,11 +70,7 @@ def _list_files(filesystem: Any, root: str, path: str) -> list[str]:
     files = [
         name
         for name, size in sizes.items()
-        if not _HIDDEN.search(name.removeprefix(root))
-        and (
-            size or suffix(name) in FORMATS["parquet"].endings
-        )  # an object store marks a folder by an empty key
-        and not (size == 0 and name.rstrip("/") == root.rstrip("/"))
+        if not _HIDDEN.search(name.removeprefix(root)) and not _marks_folder(name, size, root)
     ]
     return sorted(files, key=natural_sort_key)
 
@@ -128,6 +130,20 @@ class _Part:
 
     def _place(self, first: int, row: int) -> str:
         return f"Row {first + row:,} of {public(self.path)}"
+
+
+def _spans(group_sizes: list[int], enough: int) -> Iterator[tuple[list[int], int, int]]:
+    """Join row groups until they have enough rows. Yields them, their first row and their rows."""
+    groups = []
+    first = n_rows = 0
+    for group, size in enumerate(group_sizes):
+        groups.append(group)
+        n_rows += size
+        if n_rows and (n_rows >= enough or group == len(group_sizes) - 1):
+            yield groups, first, n_rows
+            groups = []
+            first += n_rows
+            n_rows = 0
 
 
 def _read_groups(
@@ -249,18 +265,12 @@ class ParquetTable(Table):
 
     def samples(self) -> Samples:
         plan = self.plan
-        spans = []
         enough = BLOCK_BYTES // (plan.n_features * max(plan.dtype.itemsize, 4))
-        for part, sizes in zip(self._parts, self._group_sizes, strict=True):
-            first = 0
-            groups = []
-            for group in range(len(sizes)):
-                groups.append(group)
-                n_rows = sum(sizes[groups[0] : group + 1])
-                if n_rows and (n_rows >= enough or group == len(sizes) - 1):
-                    spans.append((part, groups, first, n_rows))
-                    first = first + n_rows
-                    groups = []
+        spans = [
+            (part, *span)
+            for part, sizes in zip(self._parts, self._group_sizes, strict=True)
+            for span in _spans(sizes, enough)
+        ]
 
         def read(plan: Plan) -> list[Any]:
             schema = self._schema(plan)

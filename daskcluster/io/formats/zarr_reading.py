@@ -123,7 +123,8 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
         candidates.setdefault(cubes.COSLAT, ())  # worked out later, if it is not stored
     attributes = {name: dict(array.attrs) for name, array in arrays.items()}
     names = cubes.choose_variables(candidates, options, cf.helper_names(attributes))
-    options, fill_absent = replace(options, variable=tuple(names)), options.absent_chunks == "fill"
+    options = replace(options, variable=tuple(names))
+    fill_absent = options.absent_chunks == "fill"
     first = arrays[names[0]]
     dims = all_dims[names[0]]
     row_dims = cubes.dataset_sample_dimensions(dims, len(names), options, attributes)
@@ -145,7 +146,12 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
 
     row_axes = [dims.index(dim) for dim in row_dims]
     blocks, as_stored = plan_blocks(_layout(first), row_axes, options.joined_width)
-    samples = _plain_where_possible(read(blocks))
+    samples = _with_stored_facts(node, _plain_where_possible(read(blocks)))
+    return samples if as_stored is None else replace(samples, by_columns=read(as_stored).data)
+
+
+def _with_stored_facts(node: zarr.Array | zarr.Group, samples: Samples) -> Samples:
+    """Add what `convert` kept of the file that it read."""
     stored: Any = node.attrs.get("daskcluster_samples", {})
     if stored.get("extent"):
         samples = replace(samples, extent=np.array(stored["extent"]))
@@ -153,7 +159,7 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Samples:
         samples = replace(samples, reading=samples.reading | {"categorical": stored["categorical"]})
     if stored.get("units"):
         samples = replace(samples, features=replace(samples.features, units=stored["units"]))
-    return samples if as_stored is None else replace(samples, by_columns=read(as_stored).data)
+    return samples
 
 
 def read_store(path: str, options: ReadOptions) -> Samples:

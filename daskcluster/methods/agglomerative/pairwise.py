@@ -6,26 +6,16 @@ since. So no column is written, and single rows need no stored distances at all.
 
 import numpy as np
 
+from daskcluster.compute.cpu.panels import fill_squares
 from daskcluster.compute.metric import Metric
 from daskcluster.compute.neighbours.spanning import Edges
 from daskcluster.compute.simd.emit import LANES
 from daskcluster.compute.simd.jit import compiled, frozen
-from daskcluster.compute.simd.loads import as_panels, load, store
-from daskcluster.compute.simd.vectors import broadcast, fma
+from daskcluster.compute.simd.loads import as_panels
 
 
 def pairwise_bytes(n_rows: float, n_features: int) -> float:
     return n_rows * (4.0 * n_rows + 32 * n_features)
-
-
-@compiled
-def _fill_squares(row: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
-    for number, panel in enumerate(panels):
-        sums = broadcast(0.0)
-        for feature, value in enumerate(row):
-            gaps = load(panel, feature, 0) - broadcast(value)
-            sums = fma(gaps, gaps, sums)
-        store(out, number, 0, sums)
 
 
 @compiled
@@ -54,7 +44,7 @@ def pairwise_edges(rows: np.ndarray, weights: np.ndarray, metric: Metric, averag
     def distances_of(cluster: int, n_merges: int) -> np.ndarray:
         if cluster not in known:
             squares = np.empty((len(panels), LANES))
-            _fill_squares(frozen(rows[cluster]), panels, squares)
+            fill_squares(frozen(rows[cluster]), panels, squares)
             own = squares.reshape(-1)[:n_rows]
             own = metric.distance(own) if averages else own  # the greatest needs no roots
             own[cluster] = np.inf

@@ -13,6 +13,7 @@ from daskcluster.compute.cpu.shifts import rounding_squares, squared_shifts
 from daskcluster.compute.cpu.totals import Totals
 from daskcluster.compute.distances import Scatter
 from daskcluster.compute.draws import Shortlist, merge_each
+from daskcluster.compute.rows import sort_keys
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.methods.kmeans.minimisers import Starts, minimise
 
@@ -71,7 +72,7 @@ class Run:
         if centers.size <= TRACED_VALUES:
             self.history.append(self.centers)
         self.centers = centers
-        self.n_iter = self.n_iter + 1
+        self.n_iter += 1
         self.converged = bool(small and not shifts[weights == 0].any())  # a reseeded one goes on
 
 
@@ -120,9 +121,7 @@ def _find_farthest(
 
 def distinct_rows(rows: np.ndarray) -> np.ndarray:
     """Keep the first of each kind, in their order."""
-    # Bytes compare far sooner than wide rows do. Adding zero makes -0.0 plain.
-    keys = np.ascontiguousarray(rows + 0.0).view(f"V{rows.shape[1] * rows.itemsize}")
-    return rows[np.sort(np.unique(keys, return_index=True)[1])]
+    return rows[np.sort(np.unique(sort_keys(rows), return_index=True)[1])]
 
 
 def _reseed(

@@ -16,7 +16,7 @@ from daskcluster.compute.conversion import working_type
 from daskcluster.compute.cpu.reference_frame import ReferenceFrame
 from daskcluster.compute.cpu.sparse_kernels import products
 from daskcluster.compute.draws import Purpose, generator, row_uniforms, stream
-from daskcluster.compute.rows import is_sparse
+from daskcluster.compute.rows import is_sparse, sort_keys
 from daskcluster.compute.slices import joined, take_rows
 from daskcluster.compute.stored_types import stored_as
 from daskcluster.methods.kmeans.seeding import kmeans_plus_plus
@@ -57,15 +57,11 @@ def _sort_distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(products(rows, direction)[:, 0], kind="stable")
         changes: Any = rows[order[1:]] != rows[order[:-1]]
         return order, np.append(True, np.diff(changes.indptr) > 0)
-    # These bytes sort as the values do, far faster than NumPy compares rows of many floats.
-    bits = (rows + 0.0).view(f"i{rows.itemsize}")  # -0 is 0
-    for part in np.array_split(bits, bits.size // _SLICE_VALUES + 1):
-        part ^= part >> (8 * rows.itemsize - 1) | np.iinfo(bits.dtype).min
-    as_text = bits.byteswap(inplace=True).view(f"V{bits[0].nbytes}").ravel()
-    order = np.argsort(as_text, kind="stable")
+    keys = sort_keys(rows)
+    order = np.argsort(keys, kind="stable")
     is_new = np.ones(len(rows), bool)
-    for places in np.array_split(np.arange(1, len(rows)), bits.size // _SLICE_VALUES + 1):
-        is_new[places] = as_text[order[places]] != as_text[order[places - 1]]
+    for places in np.array_split(np.arange(1, len(rows)), rows.size // _SLICE_VALUES + 1):
+        is_new[places] = keys[order[places]] != keys[order[places - 1]]
     return order, is_new
 
 

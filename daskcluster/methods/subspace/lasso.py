@@ -89,7 +89,7 @@ def _solve_by_active_set(
             codes[active[i]] += length * (aim[i] - codes[active[i]])
         if blocking >= 0:
             codes[active[blocking]] = 0
-            size = size - 1
+            size -= 1
             for i in range(blocking, size):
                 active[i] = active[i + 1]
             _drop_from_factor(factor, blocking, size)
