@@ -13,6 +13,8 @@ DATA = Path(os.environ.get("DASKCLUSTER_DATA", Path(__file__).parents[2] / "shar
 
 
 os.environ["MPLBACKEND"] = "Agg"
+# Test processes share the cores, so the idle threads of those that we start must not spin.
+os.environ |= {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive"}
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
