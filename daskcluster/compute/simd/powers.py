@@ -1,6 +1,7 @@
 """Exponentials and powers of float64 vectors. LLVM's own take one lane at a time."""
 
 import math
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,18 @@ def _bits_of(value: float) -> int:
 
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    """The coefficients start from the constant term."""
-    series = _constant(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        series = emit.lanewise(builder, "fmuladd", series, x, _constant(coefficient))
-    return series
+    """The coefficients start from the constant term.
+
+    Terms are joined in pairs (Estrin's scheme), since in Horner's each step waits for the last.
+    """
+    terms = list(map(_constant, coefficients))
+    while len(terms) > 1:
+        terms = [
+            emit.lanewise(builder, "fmuladd", pair[1], x, pair[0]) if len(pair) == 2 else pair[0]
+            for pair in batched(terms, 2, strict=False)
+        ]
+        x = builder.fmul(x, x)
+    return terms[0]
 
 
 @intrinsic
