@@ -85,7 +85,9 @@ def hierarchies():
         size = round(len(rows) ** 0.5)
         peer = fast_hdbscan.HDBSCAN(min_cluster_size=size, min_samples=9)  # without the row itself
         ours = dc.HDBSCAN(size, min_samples=10)
-        seconds, fits = race({US: warmed(ours, rows), "fast_hdbscan": warmed(peer, rows)}, 1)
+        contenders = {US: warmed(ours, rows), "fast_hdbscan": warmed(peer, rows)}
+        # The peer's approximate search is brief, and is compiled only in its first whole fit.
+        seconds, fits = race(contenders, repeats=3 if shape[1] > 30 else 1)
         agreement = adjusted_rand_score(*(fit.labels_ for fit in fits.values()))
         report(f"HDBSCAN, {make.__name__} {shape}", seconds, f"ARI between them {agreement:.3f}")
         if shape[1] > 30:  # from where the peer approximates, unless it is given weights
