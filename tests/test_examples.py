@@ -9,6 +9,7 @@ from pathlib import Path
 import dask.array as da
 import nbformat
 import pytest
+from helpers import wait_until
 from nbclient import NotebookClient
 
 import daskcluster as dc
@@ -101,6 +102,12 @@ TASK_NAMES = """() => Bokeh.documents.flatMap(page => [...page.all_models])
 
 def test_the_dashboard_names_tasks_for_what_they_do(connect, page):
     rows = da.random.default_rng(0).random((400_000, 8), chunks=(100_000, 8))
+    shown = set()
+
+    def has_shown_all():
+        shown.update(page.evaluate(TASK_NAMES))  # its panels are refreshed at different times
+        return {"check-rows", "draw-sample", "search-sample", "lloyd-step"} <= shown
+
     with connect() as client:
         page.goto(client.dashboard_link)
         page.wait_for_selector("canvas")
@@ -111,8 +118,6 @@ def test_the_dashboard_names_tasks_for_what_they_do(connect, page):
 
         fitting = threading.Thread(target=fit)
         fitting.start()
-        page.wait_for_function(f"({TASK_NAMES})().includes('lloyd-step')", timeout=120_000)
-        names = set(page.evaluate(TASK_NAMES))
+        wait_until(has_shown_all)
         page.screenshot(path=os.environ.get("DASHBOARD_PICTURE"))
         fitting.join()
-    assert {"check-rows", "draw-sample", "search-sample", "lloyd-step"} <= names
